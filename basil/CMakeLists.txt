@@ -1,0 +1,26 @@
+find_package(CURL 7.80 REQUIRED)
+find_package(LibXml2 REQUIRED)
+
+slurm_alps_library(basil
+  client/client.cpp client/connection.cpp client/procedures.cpp client/ticket.cpp
+  config/cray_conf.cpp config/keys.cpp config/slurm_syntax.cpp
+  protocol/dialect.cpp protocol/error.cpp protocol/node_list.cpp protocol/reply_builder.cpp
+  protocol/reply_parser.cpp protocol/request_writer.cpp protocol/text.cpp protocol/text_repair.cpp
+  release/release_tracker.cpp release/release_watcher.cpp
+  transport/child_process.cpp transport/curl_library.cpp transport/event_loop.cpp
+  transport/files.cpp transport/http_transport.cpp transport/spawn.cpp transport/xml_log.cpp)
+add_library(Basil::basil ALIAS basil)
+# libcurl's headers only: the library is loaded on first use.
+target_include_directories(basil SYSTEM PRIVATE ${CURL_INCLUDE_DIRS})
+target_link_libraries(basil
+  PUBLIC tl::expected
+  PRIVATE $<BUILD_INTERFACE:Boost::headers> fmt::fmt LibXml2::LibXml2 Threads::Threads
+          ${CMAKE_DL_LIBS})
+
+if(SLURM_ALPS_PROGRAMS)
+  slurm_alps_library(basil_cli cli/saved_reply.cpp cli/terminal.cpp)
+  target_link_libraries(basil_cli PUBLIC basil fmt::fmt)
+
+  slurm_alps_program(basilctl cli/basilctl.cpp cli/commands.cpp cli/reports.cpp)
+  target_link_libraries(basilctl PRIVATE basil_cli CLI11::CLI11 nlohmann_json::nlohmann_json)
+endif()

@@ -1,0 +1,38 @@
+#include "basil/client/ticket.hpp"
+
+#include <fmt/core.h>
+
+#include "basil/protocol/text.hpp"
+
+namespace basil {
+namespace {
+
+constexpr std::string_view kOpening = "ALPS/1 reservation=";
+
+}  // namespace
+
+std::string write_ticket(const Ticket& ticket) {
+  auto text = fmt::format("{}{}", kOpening, ticket.reservation.value_or(ReservationId{}).value());
+  if (ticket.dialect) text += fmt::format(" basil={}", name_of(*ticket.dialect));
+  if (ticket.switched) text += " switched";
+  if (ticket.warned) text += " warned";
+  return text;
+}
+
+std::optional<Ticket> read_ticket(std::string_view text) {
+  if (!text.starts_with(kOpening)) return std::nullopt;
+  const auto words = split(text.substr(0, text.find('\n')).substr(kOpening.size()), ' ');
+  const auto id = parse_number<ReservationId::Value>(words.front());
+  if (!id) return std::nullopt;
+
+  Ticket ticket;
+  if (*id != 0) ticket.reservation = ReservationId{*id};
+  for (const auto word : words) {
+    if (word.starts_with("basil=")) ticket.dialect = dialect_named(word.substr(6));
+    if (word == "switched") ticket.switched = true;
+    if (word == "warned") ticket.warned = true;
+  }
+  return ticket;
+}
+
+}  // namespace basil

@@ -1,0 +1,40 @@
+# Finds Slurm's headers from its configured tree, and defines slurm_alps_plugin().
+
+if(NOT EXISTS ${SLURM_BUILD_DIR}/config.h OR NOT EXISTS ${SLURM_BUILD_DIR}/Makefile)
+  message(FATAL_ERROR "SLURM_BUILD_DIR=${SLURM_BUILD_DIR} has no config.h or no Makefile. "
+                      "Name the directory in which you ran Slurm's configure.")
+endif()
+
+file(STRINGS ${SLURM_BUILD_DIR}/config.h slurm_version REGEX "define SLURM_VERSION_STRING")
+string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" slurm_version "${slurm_version}")
+if(NOT slurm_version MATCHES "^24\\.11\\.")
+  message(FATAL_ERROR "${SLURM_BUILD_DIR} holds Slurm ${slurm_version}, and the plugins need 24.11. "
+                      "They use Slurm's internal structures, which change with every release, "
+                      "and 25.05 dropped the front-end mode that ALPS needs.")
+endif()
+file(STRINGS ${SLURM_BUILD_DIR}/config.h front_end REGEX "^#define HAVE_FRONT_END 1")
+if(NOT front_end)
+  message(FATAL_ERROR "The Slurm in ${SLURM_BUILD_DIR} was configured without --enable-front-end, "
+                      "which ALPS needs because no slurmd runs on a compute node.")
+endif()
+
+file(STRINGS ${SLURM_BUILD_DIR}/Makefile slurm_source_dir REGEX "^top_srcdir = ")
+string(REPLACE "top_srcdir = " "" slurm_source_dir "${slurm_source_dir}")
+file(REAL_PATH ${slurm_source_dir} slurm_source_dir BASE_DIRECTORY ${SLURM_BUILD_DIR})
+
+add_library(slurm_headers INTERFACE)
+target_include_directories(slurm_headers SYSTEM INTERFACE ${SLURM_BUILD_DIR} ${slurm_source_dir})
+
+# slurm_alps_plugin(NAME "SYMBOL;..." SOURCE...): a module that exports only those symbols.
+function(slurm_alps_plugin name exports)
+  add_library(${name} MODULE ${ARGN})
+  slurm_alps_target(${name})
+  set(map ${CMAKE_CURRENT_BINARY_DIR}/${name}.map)
+  file(CONFIGURE OUTPUT ${map} CONTENT "{ global: @exports@; local: *; };\n" @ONLY)
+  target_link_libraries(${name} PRIVATE slurm_headers ${CMAKE_DL_LIBS})
+  # Lazy, because Slurm's commands load plugins too and lack the daemons' functions.
+  target_link_options(${name} PRIVATE LINKER:--version-script=${map} LINKER:-z,lazy LINKER:--as-needed)
+  set_target_properties(${name} PROPERTIES PREFIX "" LINK_DEPENDS ${map}
+                        INSTALL_RPATH "$ORIGIN" BUILD_WITH_INSTALL_RPATH ON)
+  install(TARGETS ${name} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/slurm-alps COMPONENT plugins)
+endfunction()
