@@ -1,0 +1,94 @@
+// apbasil, aprun, apkill, apstat and xtprocadmin: one small program that goes by its name.
+#include <fcntl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdio>
+#include <system_error>
+
+#include "mock_alps/commands/shepherd.hpp"
+#include "mock_alps/machine/basics.hpp"
+
+namespace mock_alps {
+namespace {
+
+std::string base_name(const std::string& path) { return path.substr(path.rfind('/') + 1); }
+
+int apbasil() {
+  constexpr std::size_t kEnough = (std::size_t{8} << 20) + 1;  // For the server to refuse it.
+  std::string request;
+  std::array<char, 16384> buffer;
+  for (ssize_t size = 0; request.size() < kEnough &&
+                         (size = ::read(STDIN_FILENO, buffer.data(), buffer.size())) > 0;) {
+    request.append(buffer.data(), static_cast<std::size_t>(size));
+  }
+  return relay({"apbasil", request});
+}
+
+std::vector<std::string> launch_request(const AprunOptions& options) {
+  std::vector<std::string> words{"aprun", options.as_reserved ? "B" : "-"};
+  for (const auto& program : options.programs) {
+    for (const auto number : {program.width, program.depth, program.per_node,
+                              program.threads_per_unit, program.memory_mb}) {
+      words.push_back(std::to_string(number));
+    }
+    words.push_back(program.nids);
+    words.push_back(base_name(program.command.front()));
+  }
+  return words;
+}
+
+int aprun(const std::vector<std::string>& arguments) {
+  if (arguments.size() == 1 && (arguments[0] == "--help" || arguments[0] == "-h")) {
+    return std::fputs(kAprunUsage, stdout) < 0 ? 1 : 0;
+  }
+  const auto options = read_aprun_options(arguments);
+  sigset_t awaited;
+  sigemptyset(&awaited);
+  for (const int number :
+       {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGABRT, SIGUSR1, SIGUSR2, SIGURG, SIGWINCH, SIGCHLD}) {
+    sigaddset(&awaited, number);
+  }
+  ::sigprocmask(SIG_BLOCK, &awaited, nullptr);
+  std::signal(SIGCHLD, SIG_DFL);
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGTTIN, SIG_IGN);
+
+  const Link link{launch_request(options)};
+  const auto answer = link.receive();
+  if (!answer || answer->type != FrameType::Placed) return exit_status_in(answer);
+
+  std::array<int, 2> to_shepherd{};
+  const pid_t child = ::pipe2(to_shepherd.data(), O_CLOEXEC) == 0 ? ::fork() : -1;
+  if (child < 0)
+    throw std::system_error{errno, std::generic_category(), "cannot start the application"};
+  ::close(to_shepherd[child == 0 ? 1 : 0]);
+  if (child == 0) return shepherd(options, link, answer->payload, to_shepherd[0]);
+
+  int status = 0;
+  while (::waitpid(child, &status, WNOHANG) == 0) {
+    const int number = ::sigwaitinfo(&awaited, nullptr);
+    const auto byte = static_cast<char>(number);
+    if (number > 0 && number != SIGCHLD && ::write(to_shepherd[1], &byte, 1) < 0) continue;
+  }
+  return WIFEXITED(status) ? WEXITSTATUS(status) : 1;
+}
+
+}  // namespace
+}  // namespace mock_alps
+
+int main(int argc, char** argv) {
+  using namespace mock_alps;
+  try {
+    std::vector<std::string> words(argv, argv + argc);
+    words.at(0) = base_name(words.at(0));
+    if (words[0] == "aprun") return aprun({words.begin() + 1, words.end()});
+    if (words[0] == "apkill" || words[0] == "apstat" || words[0] == "xtprocadmin")
+      return relay(words);
+    return apbasil();
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "%s: %s\n", program_invocation_short_name, error.what());
+    return 1;
+  }
+}

@@ -1,0 +1,123 @@
+// apkill and xtprocadmin.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstring>
+
+#include "mock_alps/machine/nid_list.hpp"
+#include "mock_alps/server/tools.hpp"
+
+namespace mock_alps {
+namespace {
+
+std::string with_case(std::string word, int (*convert)(int)) {
+  for (char& c : word) c = static_cast<char>(convert(static_cast<unsigned char>(c)));
+  return word;
+}
+
+int signal_named(const std::string& option) {
+  auto name = with_case(option.substr(1), std::toupper);
+  if (name.starts_with("SIG")) name.erase(0, 3);
+  for (int signal = 1; signal < SIGRTMIN; ++signal) {
+    const char* const known = sigabbrev_np(signal);
+    if (known != nullptr && (name == known || name == std::to_string(signal))) return signal;
+  }
+  throw UsageError{fmt::format("'{}' is not a signal", option)};
+}
+
+std::string node_listing(const Machine& machine, const std::vector<Nid>& nids, bool attributes) {
+  std::string text = "   NID    (HEX)    NODENAME     TYPE";
+  text += attributes ? " CORES CLOCKMHZ AVAILMEM\n" : "    STATUS        MODE\n";
+  for (const Nid nid : nids) {
+    const auto& node = *machine.find_node(nid);
+    text += fmt::format("{:6} {:#8x} {:>11} {:>8}", nid, nid, node.name, "compute");
+    const auto status = node.state == "ADMIN" ? "admindown" : with_case(node.state, std::tolower);
+    text += attributes ? fmt::format(" {:5} {:8} {:8}\n", node.shape->cpus(), node.shape->clock_mhz,
+                                     node.shape->memory_mb())
+                       : fmt::format(" {:>9} {:>11}\n", status, with_case(node.role, std::tolower));
+  }
+  return text;
+}
+
+std::vector<Nid> nids_named(const Machine& machine, const std::optional<std::string>& list) {
+  if (!list) {
+    std::vector<Nid> all;
+    for (const auto& node : machine.nodes()) {
+      if (node.present) all.push_back(node.nid);
+    }
+    std::ranges::sort(all);
+    return all;
+  }
+  const auto nids = read_nid_list(*list);
+  if (!nids) throw UsageError{fmt::format("'{}' is not a node list such as 4-7,12", *list)};
+  for (const Nid nid : *nids) {
+    if (machine.find_node(nid) == nullptr) throw Refusal{fmt::format("there is no node {}", nid)};
+  }
+  return *nids;
+}
+
+}  // namespace
+
+ToolResult apkill(Machine& machine, const Arguments& arguments, const Caller& caller) {
+  int signal = SIGTERM;
+  std::vector<Apid> apids;
+  for (const auto& word : arguments) {
+    if (word.starts_with('-')) {
+      signal = signal_named(word);
+    } else if (const auto apid = to_number<Apid>(word)) {
+      apids.push_back(*apid);
+    } else {
+      throw UsageError{fmt::format("'{}' is not an apid", word)};
+    }
+  }
+  if (apids.empty()) throw UsageError{"usage: apkill [-SIGNAL] APID..."};
+
+  ToolResult result;
+  for (const Apid apid : apids) {
+    try {
+      machine.signal(apid, signal, caller);
+    } catch (const Refusal& refusal) {
+      result.errors += fmt::format("apkill: {}\n", refusal.what());
+      result.status = 1;
+    }
+  }
+  return result;
+}
+
+ToolResult xtprocadmin(Machine& machine, const Arguments& arguments, const Caller& caller) {
+  constexpr const char* kUsage =
+      "usage: xtprocadmin [-n NIDS] [-a cores,clockmhz,mem | -k m batch|interactive | -k s "
+      "up|down|admindown|suspect]";
+  std::optional<std::string> list;
+  std::string change;
+  bool attributes = false;
+  for (std::size_t at = 0; at < arguments.size(); ++at) {
+    const auto next = [&] {
+      return ++at < arguments.size() ? arguments[at] : throw UsageError{kUsage};
+    };
+    const auto option = arguments[at];
+    if (option == "-n") {
+      list = next();
+    } else if (option == "-a" && next() == "cores,clockmhz,mem") {
+      attributes = true;
+    } else if (option == "-k" || option == "-km" || option == "-ks") {
+      const auto key = option == "-k" ? next() : option.substr(2);
+      change = with_case(next(), std::toupper);
+      const bool is_mode = change == "BATCH" || change == "INTERACTIVE";
+      const bool is_status =
+          change == "UP" || change == "DOWN" || change == "ADMINDOWN" || change == "SUSPECT";
+      if (key == "m" ? !is_mode : key != "s" || !is_status) throw UsageError{kUsage};
+    } else {
+      throw UsageError{kUsage};
+    }
+  }
+  const auto nids = nids_named(machine, list);
+  if (!change.empty()) {
+    if (!caller.is_operator) throw Refusal{"permission denied"};
+    for (const Nid nid : nids) machine.change_node(nid, change);
+  }
+  return {node_listing(machine, nids, attributes)};
+}
+
+}  // namespace mock_alps

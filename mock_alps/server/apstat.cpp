@@ -1,0 +1,222 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "mock_alps/server/tools.hpp"
+
+namespace mock_alps {
+namespace {
+
+using Cells = std::vector<std::string>;
+using std::to_string;
+
+struct View {
+  bool applications = false;
+  bool reservations = false;
+  bool nodes = false;
+  bool placement_order = false;
+  std::string user;
+  std::set<std::uint64_t> apids;
+  std::set<std::uint64_t> reservation_ids;
+
+  [[nodiscard]] bool shows(const Reservation& reservation) const {
+    return (user.empty() || user == reservation.user) &&
+           (reservation_ids.empty() || reservation_ids.contains(reservation.id));
+  }
+};
+
+View read_view(const Arguments& arguments) {
+  View view;
+  for (auto word = arguments.begin(); word != arguments.end(); ++word) {
+    const auto value = [&] {
+      if (std::next(word) == arguments.end()) throw UsageError{*word + " needs a value"};
+      return *++word;
+    };
+    if (const auto apid = to_number<Apid>(*word)) {
+      view.applications = true;
+      view.apids.insert(*apid);
+    } else if (*word == "-u") {
+      view.user = value();
+    } else if (*word == "-R") {
+      view.reservation_ids.insert(to_number<ResId>(value()).value_or(0));
+    } else if (word->size() > 1 && word->starts_with('-') &&
+               word->find_first_not_of("arnov", 1) == std::string::npos) {
+      const auto has = [&](char letter) { return word->find(letter) != std::string::npos; };
+      view.applications = view.applications || has('a');
+      view.reservations = view.reservations || has('r');
+      view.nodes = view.nodes || has('n');
+      view.placement_order = view.placement_order || has('o');
+    } else {
+      throw UsageError{"unknown option '" + *word +
+                       "'; the mock has -a [APID], -r, -n, -o, -u USER and -R RESID"};
+    }
+  }
+  return view;
+}
+
+// Columns fit their contents. `align` has '<' or '>' for each.
+std::string table(const std::vector<Cells>& rows, std::string_view align) {
+  std::vector<std::size_t> widths(align.size());
+  for (const auto& row : rows) {
+    for (std::size_t at = 0; at < row.size(); ++at)
+      widths[at] = std::max(widths[at], row[at].size());
+  }
+  std::string text;
+  for (const auto& row : rows) {
+    for (std::size_t at = 0; at < row.size(); ++at) {
+      text += align[at] == '<' ? fmt::format("{:<{}} ", row[at], widths[at])
+                               : fmt::format("{:>{}} ", row[at], widths[at]);
+    }
+    text.erase(text.find_last_not_of(' ') + 1) += '\n';
+  }
+  return text;
+}
+
+std::uint64_t pes_of(const std::vector<Share>& shares) {
+  std::uint64_t pes = 0;
+  for (const auto& share : shares) pes += share.pes;
+  return pes;
+}
+
+std::string summary(const Machine& machine) {
+  std::set<std::size_t> in_use;
+  for (const auto& [id, reservation] : machine.reservations()) {
+    for (const auto& claim : reservation.claims) {
+      for (const auto& share : claim.shares) in_use.insert(share.node);
+    }
+  }
+  std::size_t configured = 0;
+  std::size_t up = 0;
+  std::size_t reserved = 0;
+  for (const auto& node : machine.nodes()) {
+    if (!node.present) continue;
+    ++configured;
+    if (node.state != "UP") continue;
+    ++up;
+    if (!node.holders.empty()) ++reserved;
+  }
+  return fmt::format(
+      "Compute node summary\n    arch config     up   resv    use  avail   down\n"
+      "      XT {:6} {:6} {:6} {:6} {:6} {:6}\n",
+      configured, up, reserved, in_use.size(), up - reserved, configured - up);
+}
+
+std::string applications(const Machine& machine, const View& view) {
+  std::vector<Cells> rows{{"Apid", "ResId", "User", "PEs", "Nodes", "Age", "State", "Command"}};
+  for (const auto& [id, reservation] : machine.reservations()) {
+    for (const auto& claim : reservation.claims) {
+      if (!view.shows(reservation) || (!view.apids.empty() && !view.apids.contains(claim.apid)))
+        continue;
+      const auto minutes = (machine.unix_now() - claim.started) / 60;
+      rows.push_back({to_string(claim.apid), to_string(id), reservation.user,
+                      to_string(pes_of(claim.shares)), to_string(claim.shares.size()),
+                      fmt::format("{}h{:02}m", minutes / 60, minutes % 60),
+                      reservation.activity == Activity::Suspended ? "susp" : "run",
+                      claim.programs.front().command});
+    }
+  }
+  if (rows.size() == 1) return "No placed applications are present\n";
+  const bool filtered = !view.user.empty() || !view.apids.empty() || !view.reservation_ids.empty();
+  return fmt::format("Total {}placed applications: {}\n{}", filtered ? "(filtered) " : "",
+                     rows.size() - 1, table(rows, ">>>>>>><"));
+}
+
+std::string reservations(const Machine& machine, const View& view) {
+  std::vector<Cells> rows{
+      {"", "ResId", "ApId", "From", "Arch", "PEs", "N", "d", "Memory", "State"}};
+  for (const auto& entry : machine.reservations()) {
+    const auto& reservation = entry.second;
+    if (!view.shows(reservation)) continue;
+    const auto add = [&](const char* mark, Apid apid, const Demand& demand,
+                         const std::vector<Share>& shares, const std::string& state) {
+      const auto or_dash = [](std::uint32_t number) {
+        return number == 0 ? "-" : to_string(number);
+      };
+      rows.push_back({mark, to_string(reservation.id), to_string(apid),
+                      reservation.placeholder == 0 ? "aprun" : "batch:" + reservation.batch_id,
+                      "XT", to_string(pes_of(shares)), or_dash(demand.per_node),
+                      or_dash(demand.depth), to_string(shares.front().memory_mb), state});
+    };
+    std::string state = reservation.released ? "pendCancel," : "";
+    state += reservation.pagg ? "conf" : "unconf";
+    if (!reservation.claims.empty()) state += ",claim";
+    if (reservation.placeholder != 0)
+      add("", reservation.placeholder, reservation.demands.front(), reservation.shares, state);
+    for (const auto& claim : reservation.claims)
+      add("A", claim.apid, claim.programs.front(), claim.shares, "conf,claim");
+  }
+  return rows.size() == 1 ? "No resource reservations are present\n" : table(rows, "<>><>>>>><");
+}
+
+std::string nodes(const Machine& machine, const View& view) {
+  struct Load {
+    std::uint64_t reserved_cpus = 0;
+    std::uint64_t reserved_mb = 0;
+    std::uint64_t placed_cpus = 0;
+    std::uint64_t placed_mb = 0;
+    std::uint64_t pes = 0;
+    std::vector<Apid> apids;
+  };
+  std::vector<Load> loads(machine.nodes().size());
+  for (const auto& [id, reservation] : machine.reservations()) {
+    for (const auto& share : reservation.shares) {
+      loads[share.node].reserved_cpus +=
+          std::uint64_t{share.pes} * reservation.demands[share.demand].cpus_per_pe();
+      loads[share.node].reserved_mb += share.pes * share.memory_mb;
+    }
+    for (const auto& claim : reservation.claims) {
+      for (const auto& share : claim.shares) {
+        auto& load = loads[share.node];
+        load.placed_cpus += std::uint64_t{share.pes} * claim.programs[share.demand].cpus_per_pe();
+        load.placed_mb += share.pes * share.memory_mb;
+        load.pes += share.pes;
+        load.apids.push_back(claim.apid);
+      }
+    }
+  }
+  std::multimap<std::size_t, Cells> sorted;
+  for (std::size_t index = 0; index < loads.size(); ++index) {
+    const auto& node = machine.nodes()[index];
+    const auto& load = loads[index];
+    if (!node.present) continue;
+    const auto or_dash = [](std::uint64_t number) { return number == 0 ? "-" : to_string(number); };
+    const auto pages = [](std::uint64_t mb) { return to_string(mb * 1024 / Shape::kPageKb); };
+    sorted.emplace(
+        view.placement_order ? index : node.nid,
+        Cells{to_string(node.nid), "XT",
+              fmt::format("{}  {}", node.state == "UP" ? "UP" : "DN",
+                          node.role == "BATCH" ? "B" : "I"),
+              to_string(node.shape->cpus()), or_dash(load.reserved_cpus), or_dash(load.placed_cpus),
+              "4K", to_string(node.shape->pages), pages(load.reserved_mb), pages(load.placed_mb),
+              to_string(load.pes), fmt::format("{}", fmt::join(load.apids, ","))});
+  }
+  std::vector<Cells> rows{
+      {"NID", "Arch", "State", "HW", "Rv", "Pl", "PgSz", "Avl", "Conf", "Placed", "PEs", "Apids"}};
+  for (auto& [order, row] : sorted) rows.push_back(std::move(row));
+  // OpenPBS allows no blank line before the summary.
+  return table(rows, ">>>>>>>>>>><") + summary(machine);
+}
+
+std::string clean_ups(const Machine& machine) {
+  const auto count = std::ranges::count_if(machine.reservations(), [](const auto& entry) {
+    return entry.second.released && entry.second.claims.empty();
+  });
+  if (count == 0) return "No applications or reservations are being cleaned up\n";
+  return fmt::format("Total reservations being cleaned up: {}\n", count);
+}
+
+}  // namespace
+
+ToolResult apstat(const Machine& machine, const Arguments& arguments) {
+  const auto view = read_view(arguments);
+  std::string text;
+  if (view.nodes) text += nodes(machine, view);
+  if (view.applications) text += applications(machine, view);
+  if (view.reservations) text += reservations(machine, view);
+  if (!text.empty()) return {text};
+  return {fmt::format("{}\nNo pending applications are present\n\n{}\n{}", summary(machine),
+                      applications(machine, view), clean_ups(machine))};
+}
+
+}  // namespace mock_alps

@@ -1,0 +1,102 @@
+#include "mock_alps/server/command.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <spawn.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include <boost/asio/io_context.hpp>
+#include <filesystem>
+#include <fstream>
+#include <sstream>
+#include <thread>
+
+#include "mock_alps/machine/basics.hpp"
+
+namespace mock_alps {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Only our own children: until we reap one, its id cannot pass to a stranger.
+std::vector<pid_t> children() {
+  std::vector<pid_t> found;
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator{"/proc", ignored}) {
+    const auto pid = to_number<pid_t>(entry.path().filename().string());
+    std::string stat;
+    if (!pid || !std::getline(std::ifstream{entry.path() / "stat"}, stat, '\0')) continue;
+    char state = 0;
+    pid_t parent = 0;
+    std::istringstream{stat.substr(stat.rfind(')') + 1)} >> state >> parent;
+    if (parent == ::getpid()) found.push_back(*pid);
+  }
+  return found;
+}
+
+bool is_in_foreground() {
+  const int terminal = ::open("/dev/tty", O_RDONLY | O_CLOEXEC);
+  if (terminal < 0) return false;
+  const bool foreground = ::tcgetpgrp(terminal) == ::getpgrp();
+  ::close(terminal);
+  return foreground;
+}
+
+}  // namespace
+
+Command::Command(boost::asio::io_context& context)
+    : signals_{context, SIGCHLD, SIGTERM, SIGHUP}, patience_{context} {
+  signals_.add(SIGINT);
+  signals_.add(SIGQUIT);
+  ::prctl(PR_SET_CHILD_SUBREAPER, 1);
+}
+
+void Command::start(std::vector<std::string> words) {
+  std::vector<char*> arguments(words.size() + 1);
+  std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
+  const int error =
+      ::posix_spawnp(&pid_, arguments[0], nullptr, nullptr, arguments.data(), environ);
+  if (error == 0) return await_signal();
+  fmt::print(stderr, "mock-alps: cannot run {}: {}\n", words[0],
+             std::generic_category().message(error));
+  status = error == ENOENT ? 127 : 126;
+}
+
+void Command::await_signal() {
+  signals_.async_wait([this](boost::system::error_code, int signal) {
+    int raw = 0;
+    for (pid_t ended = 0; (ended = ::waitpid(-1, &raw, WNOHANG)) > 0;) {
+      if (ended == pid_) status = WIFSIGNALED(raw) ? 128 + WTERMSIG(raw) : WEXITSTATUS(raw);
+    }
+    if (status) return;
+    if (signal != SIGCHLD) pass_on(signal);
+    await_signal();
+  });
+}
+
+void Command::pass_on(int signal) {
+  ::kill(pid_, signal);
+  // After a key on the terminal, it is for the command to decide whether to go on.
+  if ((signal == SIGINT || signal == SIGQUIT) && is_in_foreground()) return;
+  patience_.expires_after(3s);
+  patience_.async_wait([this, signal](boost::system::error_code error) {
+    if (!error && !status) status = 128 + signal;
+  });
+}
+
+// Each round's orphans become the next round's children.
+void Command::end_descendants() {
+  const auto deadline = std::chrono::steady_clock::now() + 30s;
+  while (std::chrono::steady_clock::now() < deadline) {
+    pid_t ended = 0;
+    while ((ended = ::waitpid(-1, nullptr, WNOHANG)) > 0) {
+    }
+    if (ended < 0) return;
+    for (const pid_t child : children()) ::kill(child, SIGKILL);
+    std::this_thread::sleep_for(5ms);
+  }
+  fmt::print(stderr, "mock-alps: some of the command's processes would not end\n");
+}
+
+}  // namespace mock_alps
