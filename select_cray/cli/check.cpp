@@ -1,0 +1,266 @@
+#include "select_cray/cli/check.hpp"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "basil/protocol/text.hpp"
+#include "select_cray/cli/elf_symbols.hpp"
+#include "select_cray/cli/node_lines.hpp"
+#include "select_cray/core/job_shape.hpp"
+#include "select_cray/setup/slurm_setup.hpp"
+
+namespace select_cray::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool exists(const std::string& path) { return ::access(path.c_str(), F_OK) == 0; }
+
+std::string find_plugin(const SlurmInstallation& slurm, const std::string& name) {
+  if (name.starts_with('/')) return exists(name) ? name : "";
+  for (const auto& directory : slurm.plugin_directories) {
+    if (auto path = fmt::format("{}/{}", directory, name); exists(path)) return path;
+  }
+  return {};
+}
+
+std::string version_text(std::uint32_t version) {
+  return fmt::format("{}.{:02}.{}", version >> 16, (version >> 8) & 0xFF, version & 0xFF);
+}
+
+// Checks one of ours, and the library beside it that does the work.
+void check_our_plugin(const SlurmInstallation& slurm, const std::string& check,
+                      const std::string& path, const char* library, Findings& findings) {
+  const auto identity = identify_plugin(path);
+  if (!identity)
+    return findings.fail(check, identity.error().describe(), "Install slurm-alps again.");
+  if (const auto built = version_text(identity->version);
+      !slurm.version.empty() && built != slurm.version) {
+    findings.fail(
+        check, fmt::format("{} was built for Slurm {}, and this is {}", path, built, slurm.version),
+        "Build the plugins against this Slurm's own tree (SLURM_BUILD_DIR).");
+  }
+  if (!exists(fs::path{path}.replace_filename(library))) {
+    findings.fail(
+        check, fmt::format("{} is not beside {}", library, path),
+        "Keep all of slurm-alps's .so files in one directory, and name that in PluginDir.");
+  }
+}
+
+std::string some_of(const Nodes& nodes) {
+  return fmt::format("{} node{} ({})", nodes.size(), nodes.size() == 1 ? "" : "s",
+                     basil::printable(node_names(nodes), 100));
+}
+
+}  // namespace
+
+void Findings::ok_unless_noted(const std::string& check, std::string message) {
+  if (std::ranges::find(all, check, &Finding::check) == all.end()) ok(check, std::move(message));
+}
+
+void check_cray_conf(const basil::CrayConf& conf, const std::string& path, Findings& findings) {
+  for (const auto& error : conf.errors)
+    findings.fail("cray.conf", error, "Correct it; no job starts until then. See cray.conf(5).");
+  for (const auto& notice : conf.notices)
+    findings.warn("cray.conf", notice, "Remove the lines that have no effect.");
+  findings.ok_unless_noted(
+      "cray.conf", exists(path) ? path + " is valid" : path + " is absent, so the defaults apply");
+}
+
+void check_slurm_conf(const SlurmConf& slurm, Findings& findings) {
+  const char* const check = "slurm.conf";
+  if (const auto type = slurm.text("SelectType"); type != "select/cray") {
+    findings.fail(check, fmt::format("SelectType is {}", type.empty() ? "unset" : type),
+                  "Set SelectType=select/cray.");
+  }
+  const auto prep = slurm.text("PrEpPlugins");
+  const auto plugins = basil::split(prep, ',');
+  if (std::ranges::count(plugins, "prep/cray") + std::ranges::count(plugins, "cray") == 0) {
+    findings.fail(check, "PrEpPlugins lacks prep/cray", "Set PrEpPlugins=prep/script,prep/cray.");
+  }
+  if (slurm.text("FrontendName").empty()) {
+    findings.fail(check, "there is no FrontendName line",
+                  "Add one for each login node that runs slurmd.");
+  }
+  const auto parameters = basil::to_upper(slurm.text("SelectTypeParameters"));
+  if (std::ranges::any_of(std::array{"CR_CPU", "CR_CORE", "CR_SOCKET"},
+                          [&](auto word) { return parameters.find(word) != std::string::npos; })) {
+    findings.warn(check, "SelectTypeParameters shares nodes, and ALPS gives out whole ones",
+                  "Use CR_Memory, or nothing.");
+  }
+  findings.ok_unless_noted(check, "SelectType, PrEpPlugins and FrontendName are set");
+}
+
+void check_plugins(const SlurmInstallation& slurm, Findings& findings) {
+  const char* const check = "plugins";
+  if (slurm.version.empty()) {
+    findings.warn(check, "'scontrol --version' failed, so versions were not compared",
+                  "Put Slurm's commands on PATH.");
+  } else if (!slurm.version.starts_with("24.11.")) {
+    findings.fail(check, "this is Slurm " + slurm.version,
+                  "Use Slurm 24.11, configured with --enable-front-end.");
+  }
+  for (const std::string name : {"select_cray.so", "prep_cray.so", "select_linear.so"}) {
+    const auto path = find_plugin(slurm, name);
+    if (path.empty()) {
+      findings.fail(
+          check,
+          fmt::format("{} is not in PluginDir ({})", name,
+                      fmt::join(slurm.plugin_directories, ":")),
+          "Set PluginDir to slurm-alps's plugin directory and Slurm's own, joined by a colon.");
+    } else if (name != "select_linear.so") {
+      check_our_plugin(slurm, check, path, "cray_controller.so", findings);
+    }
+  }
+  findings.ok_unless_noted(check, "select/cray and prep/cray match Slurm " + slurm.version);
+}
+
+void check_plugstack(const SlurmInstallation& slurm, Findings& findings) {
+  const char* const check = "plugstack";
+  if (const auto missing = missing_stepd_hooks(slurm.plugstack); !missing.empty()) {
+    findings.fail(check, missing,
+                  "Add that line on every login node and controller; no job starts without it.");
+  }
+  for (const auto& entry :
+       read_plugstack(slurm.plugstack).value_or(std::vector<PlugstackEntry>{})) {
+    const auto path = find_plugin(slurm, entry.path);
+    const auto identity = identify_plugin(path);
+    std::string problem;
+    if (path.empty()) {
+      problem = "was not found";
+    } else if (!identity || identity->type != "spank") {
+      problem = identity && !identity->type.empty()
+                    ? fmt::format("is no SPANK plugin but {}", basil::printable(identity->type))
+                    : "is no SPANK plugin";
+    } else if (is_stepd_plugin(entry)) {
+      check_our_plugin(slurm, check, path, "cray_stepd.so", findings);
+    }
+    if (problem.empty()) continue;
+    findings.all.push_back(
+        {entry.required ? Finding::Level::Error : Finding::Level::Warning, check,
+         fmt::format("{}: {} {}", entry.place, entry.path, problem),
+         "Correct or remove that line. A required plugin that fails drains the front end."});
+  }
+  findings.ok_unless_noted(check, fmt::format("{} requires {}", slurm.plugstack, kStepdPlugin));
+}
+
+void check_timeouts(const SlurmConf& slurm, const basil::Settings& settings, Findings& findings) {
+  const char* const check = "timeouts";
+  const std::int64_t hook_limit = slurm.number("UnkillableStepTimeout", 60) / 2;
+  const std::int64_t kill_wait = slurm.number("KillWait", 30);
+  const auto release = settings.release_timeout.count();
+  const auto stepd = settings.stepd_release_timeout.count();
+  const auto apkill = settings.apkill_after.count();
+  if (settings.improved_release && stepd > hook_limit) {
+    findings.warn(
+        check,
+        fmt::format("StepdReleaseTimeout={} is cut to {} s, half of UnkillableStepTimeout", stepd,
+                    hook_limit),
+        "Lower the first or raise the second.");
+  }
+  if (release > 0 && release <= kill_wait) {
+    findings.warn(
+        check,
+        fmt::format("ReleaseTimeout={} drains nodes before KillWait={} has ended their job",
+                    release, kill_wait),
+        "Raise ReleaseTimeout above KillWait plus the time that node health checks take.");
+  }
+  if (release > 0 && apkill >= release) {
+    findings.warn(
+        check,
+        fmt::format("ApkillAfter={} acts only after ReleaseTimeout={} has drained the nodes",
+                    apkill, release),
+        "Lower ApkillAfter.");
+  }
+  if (apkill > 0 && apkill < kill_wait) {
+    findings.warn(
+        check,
+        fmt::format("ApkillAfter={} kills applications that KillWait={} still lets finish", apkill,
+                    kill_wait),
+        "Raise ApkillAfter above KillWait.");
+  }
+  if (settings.sync_timeout.count() > 0 && settings.sync_timeout < settings.inventory_interval) {
+    findings.warn(check,
+                  "SyncTimeout is shorter than InventoryInterval, so one sighting drains a node",
+                  "Raise SyncTimeout.");
+  }
+  if (settings.apbasil_timeout.count() == 0) {
+    findings.warn(check, "ApbasilTimeout=0 lets one hung call stall for ever",
+                  "Set a limit, such as 60.");
+  }
+  if (settings.max_stepd_waiters > 128) {
+    findings.warn(check, "MaxStepdWaiters can take over half of slurmd's 256 threads",
+                  "Lower it to 128 or less.");
+  }
+  findings.ok_unless_noted(check, "the timeouts agree");
+}
+
+void check_nodes(const SlurmConf& slurm, const basil::Inventory& alps, Findings& findings) {
+  const char* const check = "nodes";
+  const char* const regenerate = "Replace the NodeName lines with the output of 'salps nodes'.";
+  std::map<NodeId, const basil::Node*> unmatched;
+  for (const auto& node : alps.nodes) unmatched[node.id] = &node;
+
+  std::set<NodeId> seen;
+  std::vector<std::string> misnamed;
+  Nodes absent;
+  Nodes overstated;
+  Nodes unfit;
+  for (const auto& node : slurm.nodes) {
+    const auto id = node_id_in(node.name);
+    if (!id || !seen.insert(*id).second) {
+      misnamed.push_back(node.name);
+    } else if (const auto match = unmatched.extract(*id); !match) {
+      absent.push_back(*id);
+    } else if (node.cpus > match.mapped()->cpus || node.memory_mb > match.mapped()->memory_mb()) {
+      overstated.push_back(*id);
+    } else if (!match.mapped()->up_for_batch()) {
+      unfit.push_back(*id);
+    }
+  }
+  Nodes unused;
+  for (const auto& [id, node] : unmatched) {
+    if (node->role == "BATCH") unused.push_back(id);
+  }
+
+  if (slurm.nodes.empty()) findings.fail(check, "slurm.conf has no nodes", regenerate);
+  if (!misnamed.empty()) {
+    findings.fail(check,
+                  fmt::format("{} node names, {} among them, do not end in a node id of their own",
+                              misnamed.size(), misnamed.front()),
+                  regenerate);
+  }
+  if (!overstated.empty())
+    findings.fail(check, "slurm.conf gives more CPUs or memory than ALPS to " + some_of(overstated),
+                  regenerate);
+  if (!absent.empty())
+    findings.warn(check, "ALPS does not list " + some_of(absent),
+                  "They stay drained until it does. If they are gone for good, remove them.");
+  if (!unfit.empty())
+    findings.warn(check, "ALPS has " + some_of(unfit) + " down or interactive",
+                  "They stay drained until that changes; see xtprocadmin.");
+  if (!unused.empty())
+    findings.warn(check, "slurm.conf lacks the batch " + some_of(unused), regenerate);
+  findings.ok_unless_noted(
+      check, fmt::format("slurm.conf and ALPS agree on {} nodes", slurm.nodes.size()));
+}
+
+void check_paths(const basil::Settings& settings, Findings& findings) {
+  const char* const check = "paths";
+  if (::access(settings.apkill.c_str(), X_OK) != 0) {
+    findings.fail(check, settings.apkill + " cannot be run",
+                  "Set apkill in cray.conf; salloc and preemption need it in every mode.");
+  }
+  for (const auto& [key, path] :
+       {std::pair{"XMLLog", settings.xml_log}, {"MetricsFile", settings.metrics_file}}) {
+    if (path.empty() || ::access(fs::path{path}.parent_path().c_str(), W_OK) == 0) continue;
+    findings.warn(check, fmt::format("you cannot write the directory of {}={}", key, path),
+                  "Create it, and let SlurmUser write to it.");
+  }
+  findings.ok_unless_noted(check, "apkill and the directories of output files exist");
+}
+
+}  // namespace select_cray::cli

@@ -1,0 +1,49 @@
+// The judgements of `salps check`. They read files, and change nothing.
+#pragma once
+
+#include "basil/config/cray_conf.hpp"
+#include "basil/protocol/messages.hpp"
+#include "select_cray/cli/slurm_conf.hpp"
+
+namespace select_cray::cli {
+
+struct Finding {
+  enum class Level : std::uint8_t { Ok, Warning, Error };
+  Level level;
+  std::string check;
+  std::string message;
+  std::string fix{};
+};
+
+class Findings {
+ public:
+  void ok(std::string check, std::string message) {
+    all.push_back({Finding::Level::Ok, std::move(check), std::move(message)});
+  }
+  void warn(std::string check, std::string message, std::string fix) {
+    all.push_back({Finding::Level::Warning, std::move(check), std::move(message), std::move(fix)});
+  }
+  void fail(std::string check, std::string message, std::string fix) {
+    all.push_back({Finding::Level::Error, std::move(check), std::move(message), std::move(fix)});
+  }
+  /// Says that all is well, unless this check has said something already.
+  void ok_unless_noted(const std::string& check, std::string message);
+
+  std::vector<Finding> all;
+};
+
+struct SlurmInstallation {
+  std::string version;  ///< Such as "24.11.5"; empty if unknown.
+  std::vector<std::string> plugin_directories;
+  std::string plugstack;
+};
+
+void check_cray_conf(const basil::CrayConf& conf, const std::string& path, Findings& findings);
+void check_slurm_conf(const SlurmConf& slurm, Findings& findings);
+void check_plugins(const SlurmInstallation& slurm, Findings& findings);
+void check_plugstack(const SlurmInstallation& slurm, Findings& findings);
+void check_timeouts(const SlurmConf& slurm, const basil::Settings& settings, Findings& findings);
+void check_nodes(const SlurmConf& slurm, const basil::Inventory& alps, Findings& findings);
+void check_paths(const basil::Settings& settings, Findings& findings);
+
+}  // namespace select_cray::cli

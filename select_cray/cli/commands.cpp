@@ -1,0 +1,328 @@
+#include "select_cray/cli/commands.hpp"
+
+#include <fmt/chrono.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <nlohmann/json.hpp>
+#include <thread>
+
+#include "basil/cli/saved_reply.hpp"
+#include "basil/cli/terminal.hpp"
+#include "basil/client/connection.hpp"
+#include "basil/client/procedures.hpp"
+#include "basil/protocol/text.hpp"
+#include "basil/transport/child_process.hpp"
+#include "select_cray/cli/check.hpp"
+#include "select_cray/cli/node_lines.hpp"
+#include "select_cray/cli/status.hpp"
+
+namespace select_cray::cli {
+namespace {
+
+using namespace std::chrono_literals;
+using namespace basil::cli;
+using basil::Inventory;
+using basil::Result;
+using Json = nlohmann::ordered_json;
+
+void print_json(const Json& json) {
+  fmt::print("{}\n", json.dump(-1, ' ', false, Json::error_handler_t::replace));
+}
+
+basil::Settings settings_for_calls(const Options& options) {
+  auto settings = load_settings(options.conf);
+  prefer_apbasil_on_path(settings);
+  settings.xml_log.clear();
+  return settings;
+}
+
+Result<Inventory> full_inventory(basil::Connection& alps) {
+  return alps.wait<Inventory>(
+      [&](auto done) { alps.client.inventory(basil::InventoryScope::Everything, done); });
+}
+
+Result<std::string> output_of(basil::EventLoop& loop, const std::vector<std::string>& command) {
+  std::string output;
+  const auto ending = loop.wait<Result<std::string>>([&](auto done) {
+    run_child(loop, command,
+              {{},
+               loop.now() + 2min,
+               [&](std::string_view data) { return output.append(data).size() < (1U << 30); },
+               done});
+  });
+  if (!ending) return ending;
+  // Slurm's commands may grumble on stderr and still succeed.
+  if (!ending->empty() && !ending->starts_with(command.front() + " said"))
+    return basil::failure(basil::Error::Kind::BadReply, *ending);
+  return output;
+}
+
+SlurmInstallation find_slurm(basil::EventLoop& loop, const SlurmConf& conf) {
+  SlurmInstallation slurm{{}, {}, conf.text("PlugStackConfig")};
+  if (slurm.plugstack.empty()) slurm.plugstack = basil::beside_slurm_conf("plugstack.conf");
+  const auto version = output_of(loop, {"scontrol", "--version"}).value_or("");
+  slurm.version = basil::trim(basil::split(basil::split(version, ' ').back(), '-').front());
+
+  auto directories = conf.text("PluginDir");
+  if (directories.empty())
+    directories =
+        std::filesystem::path{find_on_path("scontrol")}.parent_path().parent_path() / "lib/slurm";
+  for (const auto directory : basil::split(directories, ':'))
+    slurm.plugin_directories.emplace_back(directory);
+  return slurm;
+}
+
+std::optional<Inventory> check_alps(basil::Connection& alps, const basil::Settings& settings,
+                                    Findings& findings) {
+  const char* const check = "apbasil";
+  auto started = alps.loop.now();
+  const auto lap = [&] {
+    return basil::to_seconds(alps.loop.now() - std::exchange(started, alps.loop.now()));
+  };
+
+  const auto engine = alps.wait<basil::Engine>([&](auto done) { alps.client.engine(done); });
+  const double engine_seconds = lap();
+  auto inventory = engine.and_then([&](const auto&) { return full_inventory(alps); });
+  const double inventory_seconds = lap();
+  if (!inventory) {
+    findings.fail(check, inventory.error().describe(),
+                  "Set apbasil in cray.conf to ALPS's command, and see that ALPS is up.");
+    return std::nullopt;
+  }
+  const auto dialect = alps.client.dialect().value_or(basil::Dialect::V1_0);
+  findings.ok(
+      check, fmt::format(
+                 "ALPS {} answers in {:.3f} s and speaks BASIL {}; a full inventory takes {:.3f} s",
+                 engine->version, engine_seconds, basil::protocol_of(dialect), inventory_seconds));
+  if (dialect == basil::Dialect::V1_0)
+    findings.fail(check, "BASIL 1.0 has no batch ids",
+                  "Upgrade ALPS to one with BASIL 1.1 or later.");
+  if (const auto limit = basil::to_seconds(settings.apbasil_timeout);
+      limit > 0 && 2 * inventory_seconds > limit) {
+    findings.warn(check, "a full inventory takes over half of ApbasilTimeout",
+                  "Raise ApbasilTimeout.");
+  }
+  const auto list = alps.wait<Inventory>(
+      [&](auto done) { alps.client.inventory(basil::InventoryScope::ReservationsOnly, done); });
+  if (!list || !list->nodes.empty() || !list->has_reservations) {
+    findings.warn(check,
+                  "ALPS does not list reservations without nodes, so a mass cancel ends at about "
+                  "20 jobs a second",
+                  "Nothing breaks; a newer ALPS may offer the partial inventory.");
+  }
+  return std::move(*inventory);
+}
+
+int report(const Findings& findings, bool as_json) {
+  constexpr std::array kLevels{"ok", "warning", "error"};
+  Json json = Json::array();
+  std::vector<Row> rows{{"STATUS", "CHECK", "FINDING"}};
+  bool passed = true;
+  for (const auto& finding : findings.all) {
+    const char* const level = kLevels.at(static_cast<std::size_t>(finding.level));
+    passed = passed && finding.level != Finding::Level::Error;
+    json.push_back({{"level", level},
+                    {"check", finding.check},
+                    {"message", finding.message},
+                    {"fix", finding.fix}});
+    rows.push_back({level, finding.check, finding.message});
+    if (!finding.fix.empty()) rows.push_back({" ", " ", "Fix: " + finding.fix});
+  }
+  if (as_json) {
+    print_json({{"ok", passed}, {"findings", json}});
+  } else {
+    fmt::print("{}", format_table(std::move(rows)));
+  }
+  return passed ? kDone : kFailed;
+}
+
+Json json_of(const StatusRow& row) {
+  Json json{{"job", nullptr},
+            {"state", nullptr},
+            {"user", row.reservation ? row.reservation->user : ""},
+            {"nodes", nullptr},
+            {"reservation", nullptr},
+            {"applications", Json::array()},
+            {"explanation", row.explanation}};
+  if (row.job)
+    json.update({{"job", row.job->id},
+                 {"state", row.job->state},
+                 {"user", row.job->user},
+                 {"nodes", row.job->nodes}});
+  if (!row.reservation) return json;
+  json["reservation"] = row.reservation->id.value();
+  for (const auto& application : row.reservation->applications) {
+    json["applications"].push_back(
+        {{"id", application.id.value()},
+         {"command", application.commands.empty() ? "" : application.commands.front().name},
+         {"started", application.time_stamp.value_or(0)}});
+  }
+  return json;
+}
+
+Row cells_of(const StatusRow& row) {
+  Row cells(7);
+  if (row.reservation) {
+    cells[2] = row.reservation->user;
+    cells[4] = std::to_string(row.reservation->id.value());
+    cells[5] = std::to_string(row.reservation->applications.size());
+  }
+  if (row.job)
+    std::tie(cells[0], cells[1], cells[2], cells[3]) =
+        std::tie(row.job->name, row.job->state, row.job->user, row.job->nodes);
+  cells[6] = row.explanation;
+  return cells;
+}
+
+void print_status(std::vector<StatusRow> rows, const Options& options) {
+  std::size_t running = 0;
+  std::size_t completing = 0;
+  std::size_t reservations = 0;
+  std::size_t claims = 0;
+  for (const auto& row : rows) {
+    running += row.job && row.job->state == "RUNNING" ? 1U : 0U;
+    completing += row.job && row.job->state == "COMPLETING" ? 1U : 0U;
+    reservations += row.reservation ? 1U : 0U;
+    claims += row.reservation ? row.reservation->applications.size() : 0;
+  }
+  if (options.json) {
+    Json entries = Json::array();
+    for (const auto& row : rows) entries.push_back(json_of(row));
+    return print_json({{"running", running},
+                       {"completing", completing},
+                       {"reservations", reservations},
+                       {"claims", claims},
+                       {"entries", entries}});
+  }
+
+  // A mass cancel would scroll the summary away, so a watch shows the first that need explaining.
+  constexpr std::size_t kWatched = 15;
+  if (options.watch) {
+    if (::isatty(STDOUT_FILENO) != 0) fmt::print("\x1b[H\x1b[2J");
+    std::ranges::stable_partition(rows,
+                                  [](const StatusRow& row) { return !row.explanation.empty(); });
+  }
+  fmt::print("{:%H:%M:%S}  jobs: {} running, {} completing; ALPS: {} reservations, {} claims\n",
+             fmt::localtime(std::time(nullptr)), running, completing, reservations, claims);
+  const auto shown = options.watch ? std::min(kWatched, rows.size()) : rows.size();
+  std::vector<Row> table{{"JOBID", "STATE", "USER", "NODELIST", "RESID", "CLAIMS", "EXPLANATION"}};
+  for (std::size_t index = 0; index < shown; ++index) table.push_back(cells_of(rows[index]));
+  if (shown > 0) fmt::print("{}", format_table(std::move(table)));
+  if (shown < rows.size()) fmt::print("and {} more\n", rows.size() - shown);
+}
+
+std::vector<StatusRow> fetch_status(basil::Connection& alps, const basil::Settings& settings,
+                                    const std::string& wanted) {
+  const auto queue = read_queue(
+      value_or_exit(output_of(alps.loop, {"squeue", "--all", "--noheader", "--states=all",
+                                          std::string{"--Format="} + kQueueFormat})));
+  const auto list =
+      value_or_exit(alps.wait<Inventory>([&](auto done) { list_reservations(alps.client, done); }));
+  auto rows = compare(queue, list, settings, std::time(nullptr));
+  if (wanted.empty()) return rows;
+
+  const auto is_wanted = [&](const QueuedJob& job) {
+    return std::to_string(job.id) == wanted || job.name == wanted ||
+           job.name.starts_with(wanted + "_");
+  };
+  std::erase_if(rows, [&](const StatusRow& row) {
+    return row.job ? !is_wanted(*row.job) : row.reservation.value().batch_id != wanted;
+  });
+  if (!rows.empty()) return rows;
+  const auto job = std::ranges::find_if(queue, is_wanted);
+  if (job == queue.end())
+    throw Exit{kFailed,
+               fmt::format("neither Slurm nor ALPS knows job {}", basil::printable(wanted))};
+  return {{*job, {}, "It has no reservation, and needs none now."}};
+}
+
+// squeue takes filters and formats from the environment, which would hide jobs from us.
+void clear_squeue_defaults() {
+  std::vector<std::string> names;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    if (text.starts_with("SQUEUE_")) names.emplace_back(text.substr(0, text.find('=')));
+  }
+  for (const auto& name : names) ::unsetenv(name.c_str());
+  ::setenv("SLURM_TIME_FORMAT", "%s", 1);
+}
+
+}  // namespace
+
+int check(const Options& options) {
+  Findings findings;
+  const auto cray_path =
+      options.conf.empty() ? basil::beside_slurm_conf("cray.conf") : options.conf;
+  auto cray = options.conf.empty() ? basil::read_optional_cray_conf(cray_path)
+                                   : basil::read_cray_conf(cray_path);
+  check_cray_conf(cray, cray_path, findings);
+  check_paths(cray.settings, findings);
+
+  cray.settings.xml_log.clear();
+  basil::Connection alps{cray.settings};
+  const auto inventory = check_alps(alps, cray.settings, findings);
+
+  const char* const named = std::getenv("SLURM_CONF");
+  const std::string slurm_path = named != nullptr ? named : basil::beside_slurm_conf("slurm.conf");
+  if (const auto text = basil::read_conf_text(slurm_path); !text) {
+    findings.fail("slurm.conf", text.error().describe(), "Set SLURM_CONF to its path.");
+    return report(findings, options.json);
+  }
+  const auto file = basil::read_slurm_syntax(slurm_path);
+  const SlurmConf slurm{file};
+  check_slurm_conf(slurm, findings);
+  for (const auto& error : file.errors)
+    findings.warn("slurm.conf", error,
+                  "See whether slurmctld reads it; these checks passed over it.");
+  const auto installation = find_slurm(alps.loop, slurm);
+  check_plugins(installation, findings);
+  check_plugstack(installation, findings);
+  if (inventory) check_nodes(slurm, *inventory, findings);
+  check_timeouts(slurm, cray.settings, findings);
+  return report(findings, options.json);
+}
+
+int nodes(const Options& options) {
+  Inventory inventory;
+  if (options.file.empty()) {
+    basil::Connection alps{settings_for_calls(options)};
+    inventory = value_or_exit(full_inventory(alps));
+  } else {
+    inventory = read_saved_inventory(options.file);
+  }
+  if (inventory.nodes.empty()) throw Exit{kFailed, "the inventory lists no nodes"};
+
+  Json json = Json::array();
+  for (const auto& line : node_lines(inventory)) {
+    if (!options.json) fmt::print("{}\n", line.text());
+    json.push_back({{"names", line.names()},
+                    {"count", line.nodes.size()},
+                    {"cpus", line.cpus},
+                    {"memory_mb", line.memory_mb},
+                    {"gpus", line.gpus},
+                    {"features", line.features},
+                    {"weight", line.weight},
+                    {"line", line.text()}});
+  }
+  if (options.json) print_json({{"nodes", json}});
+  return kDone;
+}
+
+int status(const Options& options) {
+  const auto settings = settings_for_calls(options);
+  clear_squeue_defaults();
+  basil::Connection alps{settings};
+  print_status(fetch_status(alps, settings, options.job), options);
+  while (options.watch && std::fflush(stdout) == 0) {
+    std::this_thread::sleep_for(basil::from_seconds(options.interval));
+    try {
+      print_status(fetch_status(alps, settings, options.job), options);
+    } catch (const Exit& failure) {
+      complain(failure.what());  // A watch outlasts a restart of either side.
+    }
+  }
+  return kDone;
+}
+
+}  // namespace select_cray::cli

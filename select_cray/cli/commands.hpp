@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+
+namespace select_cray::cli {
+
+struct Options {
+  std::string conf;
+  bool json = false;
+  std::string file;
+  std::string job;
+  bool watch = false;
+  double interval = 2;
+};
+
+int check(const Options& options);
+int nodes(const Options& options);
+int status(const Options& options);
+
+}  // namespace select_cray::cli

@@ -1,0 +1,37 @@
+// Slurm's jobs beside ALPS's reservations. No I/O.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "basil/config/settings.hpp"
+#include "basil/protocol/messages.hpp"
+
+namespace select_cray::cli {
+
+struct QueuedJob {
+  std::uint32_t id = 0;
+  std::string name;  ///< As users write it, which differs for an array task: 12_3.
+  std::string state;
+  std::string user;
+  bool batch = true;
+  std::int64_t end_time = 0;
+  std::string nodes;
+  std::string reason;
+  std::optional<basil::ReservationId> reservation;
+};
+
+/// squeue's --Format for read_queue(). Times must come as Unix seconds.
+extern const char* const kQueueFormat;
+std::vector<QueuedJob> read_queue(std::string_view squeue_output);
+
+struct StatusRow {
+  std::optional<QueuedJob> job;
+  std::optional<basil::Reservation> reservation;  ///< Without its placeholder.
+  std::string explanation;                        ///< Empty where there is nothing to explain.
+};
+
+std::vector<StatusRow> compare(const std::vector<QueuedJob>& jobs, const basil::Inventory& alps,
+                               const basil::Settings& settings, std::int64_t now);
+
+}  // namespace select_cray::cli

@@ -1,0 +1,74 @@
+#include "select_cray/core/running_jobs.hpp"
+
+#include <fmt/core.h>
+
+#include <csignal>
+
+#include "basil/client/procedures.hpp"
+
+namespace select_cray {
+
+void RunningJobs::switch_job(JobId job, ReservationId reservation, basil::SwitchAction action) {
+  if (switches_.insert_or_assign(job, Switch{reservation, action}).second) run_switch(job);
+}
+
+void RunningJobs::run_switch(JobId job) {
+  const auto started = switches_.at(job);
+  basil::switch_and_wait(
+      client_, started.reservation, started.wanted,
+      [this, job, started](const basil::Result<void>& result) {
+        const auto latest = switches_.at(job);
+        if (!latest.forgotten && latest.wanted != started.wanted) return run_switch(job);
+        switches_.erase(job);
+        if (latest.forgotten) return on_idle(job);
+
+        std::optional<std::string> failure;
+        if (!result) {
+          failure = fmt::format("ALPS did not {} reservation {}: {}",
+                                started.wanted == basil::SwitchAction::Out ? "suspend" : "resume",
+                                started.reservation.value(), result.error().describe());
+          scheduler_.log(Severity::Error, fmt::format("job {}: {}", job.value(), *failure));
+        }
+        scheduler_.switched(job, started.wanted, failure);
+      });
+}
+
+void RunningJobs::warn(JobId job, ReservationId reservation) {
+  to_warn_[job] = reservation;
+  fetch_applications();
+}
+
+void RunningJobs::fetch_applications() {
+  if (listing_ || to_warn_.empty()) return;
+  listing_ = true;
+  basil::list_reservations(client_, [this, asked_for = to_warn_](
+                                        const basil::Result<basil::Inventory>& list) {
+    client_.clock().call_after(std::chrono::milliseconds{list ? 0 : 1000}, [this] {
+      listing_ = false;
+      fetch_applications();
+    });
+    if (!list) return;
+    std::vector<basil::ApplicationId> applications;
+    for (const auto& reservation : list->reservations) {
+      const auto job = job_of(reservation.batch_id);
+      if (!job || !asked_for.contains(*job) || !to_warn_.contains(*job) ||
+          to_warn_[*job] != reservation.id)
+        continue;
+      add_applications(reservation, applications);
+      scheduler_.log(
+          Severity::Info,
+          fmt::format("job {}: preempted; sending SIGTERM to the applications of reservation {}",
+                      job->value(), reservation.id.value()));
+    }
+    for (const auto& [job, reservation] : asked_for) to_warn_.erase(job);
+    signals_.send(SIGTERM, applications);
+  });
+}
+
+void RunningJobs::forget(JobId job) {
+  to_warn_.erase(job);
+  if (const auto found = switches_.find(job); found != switches_.end())
+    found->second.forgotten = true;
+}
+
+}  // namespace select_cray

@@ -1,0 +1,36 @@
+/*
+ * Every Slurm command loads select/cray, and every slurmstepd loads prep/cray. So both are small
+ * and in C, and only inside slurmctld do they load cray_controller.so, which has this interface.
+ * Slurm holds its job and node write locks for each call.
+ */
+#pragma once
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+struct cray_controller_api {
+  /* Slurm has loaded its saved jobs: at start, reconfigure or takeover. */
+  void (*start)(void);
+  void (*stop)(void);
+  /* Clears the nodes that no job may get now. False if the job cannot start at all. */
+  bool (*mask)(job_record_t* job, bitstr_t* nodes);
+  void (*set_callbacks)(const prep_callbacks_t* callbacks);
+  /* Each returns true if the callback will follow. */
+  bool (*prolog)(job_record_t* job);
+  bool (*epilog)(job_record_t* job);
+  /* False refuses the change. */
+  bool (*suspend)(job_record_t* job);
+  bool (*resume)(job_record_t* job);
+  void (*give_up_node)(job_record_t* job, node_record_t* node);
+};
+
+/* The library's one symbol. */
+const struct cray_controller_api* cray_controller(void);
+
+/* Loads the library from this plugin's directory. Null, after logging why, if that fails. */
+const struct cray_controller_api* load_cray_controller(void);
+
+#ifdef __cplusplus
+}
+#endif

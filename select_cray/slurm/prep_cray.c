@@ -1,0 +1,47 @@
+/* prep/cray: keeps a job CONFIGURING until it has a reservation, and COMPLETING until that is gone.
+ */
+#include "select_cray/slurm/slurm_headers.h"
+
+#include "select_cray/slurm/controller_api.h"
+
+const char plugin_name[] = "Cray ALPS reservations";
+const char plugin_type[] = "prep/cray";
+const uint32_t plugin_version = SLURM_VERSION_NUMBER;
+
+static const struct cray_controller_api* controller;
+
+/* Only slurmctld has callbacks to register. */
+void prep_p_register_callbacks(prep_callbacks_t* callbacks) {
+  if (xstrcmp(slurm_conf.select_type, "select/cray") != 0) {
+    error(
+        "cray: PrEpPlugins has prep/cray, but SelectType is not select/cray; no job gets a "
+        "reservation");
+    return;
+  }
+  controller = load_cray_controller();
+  if (controller) controller->set_callbacks(callbacks);
+}
+
+int prep_p_prolog(job_env_t* job, slurm_cred_t* credential) {
+  (void)job;
+  (void)credential;
+  return SLURM_SUCCESS;
+}
+
+int prep_p_epilog(job_env_t* job, slurm_cred_t* credential) {
+  return prep_p_prolog(job, credential);
+}
+
+int prep_p_prolog_slurmctld(job_record_t* job, bool* async) {
+  *async = controller && controller->prolog(job);
+  return SLURM_SUCCESS;
+}
+
+int prep_p_epilog_slurmctld(job_record_t* job, bool* async) {
+  *async = controller && controller->epilog(job);
+  return SLURM_SUCCESS;
+}
+
+void prep_p_required(prep_call_type_t type, bool* required) {
+  *required = type == PREP_PROLOG_SLURMCTLD || type == PREP_EPILOG_SLURMCTLD;
+}

@@ -1,0 +1,176 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "select_cray/slurm/records.hpp"
+
+namespace select_cray {
+namespace {
+
+/// Opens every reason that we give, and so tells our drains from an operator's.
+constexpr std::string_view kOurs = "ALPS: ";
+
+void replace_text(char*& field, const std::string& text) {
+  xfree(field);
+  if (!text.empty()) field = xstrdup(text.c_str());
+}
+
+std::uint32_t if_given(std::uint32_t value, std::uint32_t unset) {
+  return value >= unset ? 0 : value;
+}
+
+void change_node(node_record_t& node, std::uint32_t state, std::string reason) {
+  update_node_msg_t message;
+  slurm_init_update_node_msg(&message);
+  message.node_names = node.name;
+  message.node_state = state;
+  message.reason = reason.empty() ? nullptr : reason.data();
+  message.reason_uid = slurm_conf.slurm_user_id;
+  if (const int code = update_node(&message, slurm_conf.slurm_user_id); code != SLURM_SUCCESS) {
+    log_to_slurm(Severity::Error,
+                 fmt::format("cannot update node {}: {}", node.name, slurm_strerror(code)));
+  }
+  schedule_node_save();
+}
+
+}  // namespace
+
+void log_to_slurm(Severity severity, const std::string& message) {
+  if (severity == Severity::Error) {
+    error("cray: %s", message.c_str());
+  } else {
+    log_var(severity == Severity::Info ? LOG_LEVEL_INFO : LOG_LEVEL_VERBOSE, "cray: %s",
+            message.c_str());
+  }
+}
+
+void for_each_job(const std::function<void(job_record_t&)>& visit) {
+  std::vector<job_record_t*> jobs(static_cast<std::size_t>(list_count(job_list)));
+  auto** next = jobs.data();
+  list_for_each_ro(
+      job_list,
+      [](void* job, void* cursor) {
+        *(*static_cast<job_record_t***>(cursor))++ = static_cast<job_record_t*>(job);
+        return 0;
+      },
+      static_cast<void*>(&next));
+  for (auto* job : jobs) visit(*job);
+}
+
+std::string user_of(job_record_t& job) {
+  if (job.user_name != nullptr) return job.user_name;
+  return uid_to_string_cached(job.user_id);
+}
+
+JobShape shape_of(const job_record_t& job) {
+  const auto& details = *job.details;
+  JobShape shape;
+  if ((job.bit_flags & JOB_NTASKS_SET) != 0) shape.tasks = if_given(details.num_tasks, NO_VAL);
+  shape.tasks_per_node = if_given(details.ntasks_per_node, NO_VAL16);
+  shape.cpus_per_task = if_given(details.cpus_per_task, NO_VAL16);
+  if (const auto* layout = details.mc_ptr) {
+    shape.threads_per_core = if_given(layout->threads_per_core, NO_VAL16);
+    if (shape.threads_per_core == 0 && layout->ntasks_per_core == 1) shape.threads_per_core = 1;
+  }
+  const auto memory = details.pn_min_memory == NO_VAL64 ? 0 : details.pn_min_memory;
+  ((memory & MEM_PER_CPU) != 0 ? shape.mb_per_cpu : shape.mb_per_node) = memory & ~MEM_PER_CPU;
+  for (const char* asked :
+       {job.tres_per_node, job.tres_per_job, job.tres_per_task, job.tres_per_socket}) {
+    const std::string_view text = asked != nullptr ? asked : "";
+    shape.gpus =
+        shape.gpus || (text.find("gres/gpu") != std::string_view::npos && !text.ends_with(":0"));
+  }
+  return shape;
+}
+
+std::optional<basil::Ticket> ticket_of(const job_record_t& job) {
+  return basil::read_ticket(job.system_comment != nullptr ? job.system_comment : "");
+}
+
+void set_ticket(job_record_t& job, const std::optional<basil::Ticket>& ticket) {
+  std::string others = job.system_comment != nullptr ? job.system_comment : "";
+  if (ticket_of(job)) others.erase(0, std::min(others.find('\n'), others.size() - 1) + 1);
+  if (ticket) others = basil::write_ticket(*ticket) + (others.empty() ? "" : "\n") + others;
+  replace_text(job.system_comment, others);
+  last_job_update = time(nullptr);
+}
+
+void set_reason(job_record_t& job, const std::string& reason) {
+  const auto text =
+      reason.empty() || reason.starts_with("ALPS") ? reason : std::string{kOurs} + reason;
+  if (text == (job.state_desc != nullptr ? job.state_desc : "")) return;
+  replace_text(job.state_desc, text);
+  last_job_update = time(nullptr);
+}
+
+NodeTable::NodeTable() {
+  node_record_t* node = nullptr;
+  for (int index = 0; (node = next_node(&index)) != nullptr; ++index) {
+    const auto id = node_id_in(node->name);
+    if (id && index_of_.emplace(id->value(), index).second) {
+      id_at_[index] = *id;
+    } else if (problem_.empty()) {
+      problem_ = fmt::format(
+          "the name of node {} must end in an ALPS node id of its own, as in nid00040", node->name);
+    }
+  }
+}
+
+NodeTable::~NodeTable() { FREE_NULL_BITMAP(allowed_); }
+
+Nodes NodeTable::all() const {
+  Nodes nodes;
+  for (const auto& [index, id] : id_at_) nodes.push_back(id);
+  return nodes;
+}
+
+std::vector<AllocatedNode> NodeTable::describe(bitstr_t* bitmap) const {
+  std::vector<AllocatedNode> nodes;
+  const node_record_t* node = nullptr;
+  for (int index = 0; bitmap != nullptr && (node = next_node_bitmap(bitmap, &index)) != nullptr;
+       ++index) {
+    const auto id = id_at_.find(index);
+    if (id != id_at_.end())
+      nodes.push_back({id->second, node->config_ptr->cpus, std::max<std::uint32_t>(node->tpc, 1)});
+  }
+  return nodes;
+}
+
+Nodes NodeTable::ids_of(bitstr_t* bitmap) const {
+  Nodes nodes;
+  for (const auto& node : describe(bitmap)) nodes.push_back(node.id);
+  return nodes;
+}
+
+bitstr_t* NodeTable::allowed(const NodeHolds& holds) {
+  if (allowed_ != nullptr && bit_size(allowed_) != node_record_count) FREE_NULL_BITMAP(allowed_);
+  if (allowed_ != nullptr && allowed_revision_ == holds.revision()) return allowed_;
+  if (allowed_ == nullptr) allowed_ = bit_alloc(node_record_count);
+  for (const auto& [index, id] : id_at_) bit_set(allowed_, index);
+  holds.for_each([this](NodeId id) {
+    if (const auto found = index_of_.find(id.value()); found != index_of_.end())
+      bit_clear(allowed_, found->second);
+  });
+  allowed_revision_ = holds.revision();
+  return allowed_;
+}
+
+void NodeTable::apply_drains(const Restrictions& restrictions) const {
+  for (const auto& [index, id] : id_at_) {
+    node_record_t* const node = node_record_table_ptr[index];
+    if (node == nullptr) continue;
+    const std::string_view reason = node->reason != nullptr ? node->reason : "";
+    const bool ours = IS_NODE_DRAIN(node) && reason.starts_with(kOurs);
+    const auto wanted = restrictions.drains.find(id);
+    if (wanted == restrictions.drains.end()) {
+      if (ours && restrictions.drains_known) change_node(*node, NODE_STATE_UNDRAIN, "");
+      continue;
+    }
+    const auto text = std::string{kOurs} + wanted->second;
+    const bool out_of_service =
+        IS_NODE_DRAIN(node) || IS_NODE_DOWN(node) || IS_NODE_FAIL(node) || IS_NODE_FUTURE(node);
+    if (ours ? reason != text : !out_of_service) change_node(*node, NODE_STATE_DRAIN, text);
+  }
+}
+
+}  // namespace select_cray

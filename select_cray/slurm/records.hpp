@@ -1,0 +1,76 @@
+// Reading and marking Slurm's job and node records. The caller holds the locks.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <unordered_map>
+
+#include "select_cray/core/job_shape.hpp"
+#include "select_cray/core/node_holds.hpp"
+
+#include "select_cray/slurm/slurm_headers.h"
+
+namespace select_cray {
+
+/// Takes slurmctld's locks for a scope.
+class SlurmLock {
+ public:
+  enum class Access : std::uint8_t { Read, Write };
+  explicit SlurmLock(Access access)
+      : levels_{READ_LOCK, level(access), level(access), READ_LOCK, READ_LOCK} {
+    lock_slurmctld(levels_);
+  }
+  ~SlurmLock() { unlock_slurmctld(levels_); }
+  SlurmLock(const SlurmLock&) = delete;
+  SlurmLock& operator=(const SlurmLock&) = delete;
+
+ private:
+  static lock_level_t level(Access access) {
+    return access == Access::Read ? READ_LOCK : WRITE_LOCK;
+  }
+  slurmctld_lock_t levels_;
+};
+
+void log_to_slurm(Severity severity, const std::string& message);
+
+/// `visit` must not add or remove jobs.
+void for_each_job(const std::function<void(job_record_t&)>& visit);
+
+std::string user_of(job_record_t& job);
+JobShape shape_of(const job_record_t& job);
+
+/// The ticket opens the job's SystemComment, which is saved with the job and which no user can set.
+std::optional<basil::Ticket> ticket_of(const job_record_t& job);
+void set_ticket(job_record_t& job, const std::optional<basil::Ticket>& ticket);
+
+/// The reason that squeue shows.
+void set_reason(job_record_t& job, const std::string& reason);
+
+/// Slurm's nodes under ALPS's ids.
+class NodeTable {
+ public:
+  NodeTable();
+  ~NodeTable();
+  NodeTable(const NodeTable&) = delete;
+  NodeTable& operator=(const NodeTable&) = delete;
+
+  /// Empty unless a node has no id, or shares one.
+  [[nodiscard]] const std::string& problem() const { return problem_; }
+  [[nodiscard]] Nodes all() const;
+  [[nodiscard]] Nodes ids_of(bitstr_t* bitmap) const;
+  [[nodiscard]] std::vector<AllocatedNode> describe(bitstr_t* bitmap) const;
+  /// The nodes that a job may get.
+  bitstr_t* allowed(const NodeHolds& holds);
+
+  /// Drains and resumes until our drains are just these. An operator's are never touched.
+  void apply_drains(const Restrictions& restrictions) const;
+
+ private:
+  std::unordered_map<NodeId::Value, int> index_of_;
+  std::unordered_map<int, NodeId> id_at_;
+  std::string problem_;
+  bitstr_t* allowed_ = nullptr;
+  std::uint64_t allowed_revision_ = 0;
+};
+
+}  // namespace select_cray

@@ -1,0 +1,123 @@
+/* select/cray: select/linear chooses the nodes, from among those that ALPS has let go of. */
+#include "select_cray/slurm/slurm_headers.h"
+
+#include "select_cray/slurm/controller_api.h"
+
+const char plugin_name[] = "Cray ALPS node selection";
+const char plugin_type[] = "select/cray";
+const uint32_t plugin_id = 104;
+const uint32_t plugin_version = SLURM_VERSION_NUMBER;
+
+/* F(result, name, parameters, arguments) for each function that select/linear answers alone. */
+// clang-format off
+#define FORWARDED(F) \
+  F(int, state_restore, (char* directory), (directory)) \
+  F(int, node_init, (void), ()) \
+  F(int, job_begin, (job_record_t* job), (job)) \
+  F(int, job_ready, (job_record_t* job), (job)) \
+  F(int, job_fini, (job_record_t* job), (job)) \
+  F(bitstr_t*, step_pick_nodes, (job_record_t* job, select_jobinfo_t* info, uint32_t count, bitstr_t** available), (job, info, count, available)) \
+  F(int, step_start, (step_record_t* step), (step)) \
+  F(int, step_finish, (step_record_t* step, bool killing), (step, killing)) \
+  F(int, select_nodeinfo_pack, (select_nodeinfo_t* info, buf_t* buffer, uint16_t version), (info, buffer, version)) \
+  F(int, select_nodeinfo_unpack, (select_nodeinfo_t** info, buf_t* buffer, uint16_t version), (info, buffer, version)) \
+  F(select_nodeinfo_t*, select_nodeinfo_alloc, (void), ()) \
+  F(int, select_nodeinfo_free, (select_nodeinfo_t* info), (info)) \
+  F(int, select_nodeinfo_set_all, (void), ()) \
+  F(int, select_nodeinfo_set, (job_record_t* job), (job)) \
+  F(int, select_nodeinfo_get, (select_nodeinfo_t* info, enum select_nodedata_type type, enum node_states state, void* data), (info, type, state, data)) \
+  F(select_jobinfo_t*, select_jobinfo_alloc, (void), ()) \
+  F(int, select_jobinfo_free, (select_jobinfo_t* info), (info)) \
+  F(int, select_jobinfo_set, (select_jobinfo_t* info, enum select_jobdata_type type, void* data), (info, type, data)) \
+  F(int, select_jobinfo_get, (select_jobinfo_t* info, enum select_jobdata_type type, void* data), (info, type, data)) \
+  F(select_jobinfo_t*, select_jobinfo_copy, (select_jobinfo_t* info), (info)) \
+  F(int, select_jobinfo_pack, (select_jobinfo_t* info, buf_t* buffer, uint16_t version), (info, buffer, version)) \
+  F(int, select_jobinfo_unpack, (select_jobinfo_t** info, buf_t* buffer, uint16_t version), (info, buffer, version)) \
+  F(int, get_info_from_plugin, (enum select_plugindata_info type, job_record_t* job, void* data), (type, job, data)) \
+  F(int, reconfigure, (void), ())
+
+/* Those that we add to. */
+#define WRAPPED(F) \
+  F(int, state_save, (char*), ) \
+  F(int, job_init, (list_t*), ) \
+  F(int, job_test, (job_record_t*, bitstr_t*, uint32_t, uint32_t, uint32_t, uint16_t, list_t*, list_t**, resv_exc_t*, will_run_data_t*), ) \
+  F(int, job_resized, (job_record_t*, node_record_t*), ) \
+  F(int, job_suspend, (job_record_t*, bool), ) \
+  F(int, job_resume, (job_record_t*, bool), )
+
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are parts of declarations.
+#define AS_MEMBER(result, name, parameters, arguments) result (*name) parameters;
+#define AS_SYMBOL(result, name, parameters, arguments) "select_p_" #name,
+#define AS_FORWARDER(result, name, parameters, arguments) result select_p_##name parameters { return linear.name arguments; }
+// NOLINTEND(bugprone-macro-parentheses)
+
+static struct { FORWARDED(AS_MEMBER) WRAPPED(AS_MEMBER) } linear;
+static const char* linear_symbols[] = {FORWARDED(AS_SYMBOL) WRAPPED(AS_SYMBOL)};
+static plugin_context_t* linear_context;
+static const struct cray_controller_api* controller;
+
+FORWARDED(AS_FORWARDER)
+// clang-format on
+
+int init(void) {
+  if (!linear_context) {
+    linear_context = plugin_context_create("select", "select/linear", (void**)&linear,
+                                           linear_symbols, sizeof(linear_symbols));
+  }
+  return linear_context ? SLURM_SUCCESS : SLURM_ERROR;
+}
+
+int fini(void) {
+  if (linear_context) plugin_context_destroy(linear_context);
+  linear_context = NULL;
+  return SLURM_SUCCESS;
+}
+
+/* Only slurmctld calls this, and only on the plugin that SelectType names. */
+int select_p_job_init(list_t* jobs) {
+  /* Slurm makes this check for select/linear alone. */
+  if (slurm_conf.select_type_param & (CR_CPU | CR_CORE | CR_SOCKET)) {
+    error("cray: ALPS gives out whole nodes, so CR_CPU, CR_Core and CR_Socket have no effect");
+  }
+  if (!controller) controller = load_cray_controller();
+  if (controller) controller->start();
+  return linear.job_init(jobs);
+}
+
+/* The only sign that a plugin gets of a shutdown, a reconfigure or a return to standby. */
+int select_p_state_save(char* directory) {
+  if (controller) controller->stop();
+  return linear.state_save(directory);
+}
+
+int select_p_job_test(job_record_t* job, bitstr_t* nodes, uint32_t min_nodes, uint32_t max_nodes,
+                      uint32_t wanted_nodes, uint16_t mode, list_t* candidates, list_t** preemptees,
+                      resv_exc_t* excluded, will_run_data_t* will_run) {
+  if (mode == SELECT_MODE_RUN_NOW && (!controller || !controller->mask(job, nodes)))
+    return ESLURM_NODES_BUSY;
+  return linear.job_test(job, nodes, min_nodes, max_nodes, wanted_nodes, mode, candidates,
+                         preemptees, excluded, will_run);
+}
+
+/* A reservation cannot grow. */
+int select_p_job_expand(job_record_t* from, job_record_t* to) {
+  (void)from;
+  (void)to;
+  return ESLURM_NOT_SUPPORTED;
+}
+
+/* Nor can it shrink, so the node stays held until the job's end. */
+int select_p_job_resized(job_record_t* job, node_record_t* node) {
+  if (controller) controller->give_up_node(job, node);
+  return linear.job_resized(job, node);
+}
+
+int select_p_job_suspend(job_record_t* job, bool indefinitely) {
+  if (!controller || !controller->suspend(job)) return ESLURM_TRANSITION_STATE_NO_UPDATE;
+  return linear.job_suspend(job, indefinitely);
+}
+
+int select_p_job_resume(job_record_t* job, bool indefinitely) {
+  if (!controller || !controller->resume(job)) return ESLURM_NODES_BUSY;
+  return linear.job_resume(job, indefinitely);
+}

@@ -1,0 +1,210 @@
+#include <csignal>
+
+#include "select_cray/slurm/slurm_bridge.hpp"
+
+namespace select_cray {
+namespace {
+
+using Cause = NodeHolds::Cause;
+using Access = SlurmLock::Access;
+
+void tell_user(job_record_t& job, std::string message) { srun_user_message(&job, message.data()); }
+
+bool awaits_nodes(const job_record_t& job) {
+  return IS_JOB_PENDING((&job)) &&
+         (job.state_reason == WAIT_RESOURCES || job.state_reason == WAIT_PRIORITY);
+}
+
+bool is_unwarned_victim(const job_record_t& job) {
+  if (job.preempt_time == 0 || !IS_JOB_RUNNING((&job))) return false;
+  const auto ticket = ticket_of(job);
+  return ticket && ticket->reservation && !ticket->warned;
+}
+
+bool is_waiting_het_job(const job_record_t& job) {
+  return job.het_job_id != 0 && IS_JOB_PENDING((&job));
+}
+
+}  // namespace
+
+void SlurmBridge::with_job(JobId id, const std::function<void(job_record_t&)>& action) {
+  const SlurmLock lock{Access::Write};
+  if (auto* job = retired_ ? nullptr : find_job_record(id.value())) action(*job);
+}
+
+std::map<JobId, JobFacts> SlurmBridge::look_up(const std::vector<JobId>& jobs) {
+  std::map<JobId, JobFacts> facts;
+  const SlurmLock lock{Access::Read};
+  if (retired_) return facts;
+  for (const JobId id : jobs) {
+    auto* job = find_job_record(id.value());
+    if (job == nullptr) continue;
+    auto& fact = facts[id] = {
+        user_of(*job), IS_JOB_RUNNING(job) || IS_JOB_SUSPENDED(job) || in_epilog_.contains(id)};
+    if (!fact.allocated) continue;
+    fact.reservation = ticket_of(*job).value_or(basil::Ticket{}).reservation;
+    fact.nodes = nodes_.ids_of(job->node_bitmap);
+  }
+  return facts;
+}
+
+// Slurm's callbacks take the locks themselves.
+void SlurmBridge::end_prolog(JobId id) { callbacks_.prolog_slurmctld(0, id.value(), false); }
+
+void SlurmBridge::launch(JobId id, const basil::Ticket& ticket) {
+  bool awaited = false;
+  with_job(id, [&](job_record_t& job) {
+    set_ticket(job, ticket);
+    if (in_epilog_.contains(id)) return;
+    set_reason(job, "");
+    // A front end's registration ends any batch job that it lacks and that was last heard of 5 s
+    // ago.
+    job.time_last_active = time(nullptr);
+    awaited = in_prolog_.erase(id) > 0;
+  });
+  if (!awaited) return;
+  end_prolog(id);
+  schedule_job_save();
+}
+
+void SlurmBridge::refuse(job_record_t& job, const std::string& reason) {
+  tell_user(job, reason);
+  job_signal(&job, SIGKILL, 0, slurm_conf.slurm_user_id, false);
+  job.state_reason = FAIL_LAUNCH;
+  set_reason(job, reason);
+}
+
+// The prolog stays open until finish(), which keeps Slurm from launching in the meantime.
+void SlurmBridge::put_back(JobId id, PutBack how, const std::string& reason) {
+  with_job(id, [&](job_record_t& job) {
+    if (in_epilog_.contains(id)) return;
+    // --no-requeue guards against running a script twice, and this one has not run.
+    const auto may_requeue = std::exchange(job.details->requeue, 1);
+    const int code = job_requeue(slurm_conf.slurm_user_id, job.job_id, nullptr, false,
+                                 how == PutBack::Hold ? JOB_REQUEUE_HOLD : 0);
+    job.details->requeue = may_requeue;
+    if (code != SLURM_SUCCESS) return refuse(job, reason);
+    put_back_.insert(id);
+    set_reason(job, reason);
+  });
+}
+
+void SlurmBridge::explain_wait(JobId id, const std::string& reason) {
+  with_job(id, [&](job_record_t& job) {
+    if (!in_epilog_.contains(id)) set_reason(job, reason);
+  });
+}
+
+void SlurmBridge::finish(JobId id) {
+  bool in_prolog = false;
+  bool in_epilog = false;
+  bool was_put_back = false;
+  {
+    const SlurmLock lock{Access::Write};
+    if (retired_) return;
+    if (auto* job = find_job_record(id.value())) set_ticket(*job, std::nullopt);
+    holds_.drop(id, Cause::Ended);
+    undone_.erase(id);
+    in_prolog = in_prolog_.erase(id) > 0;
+    in_epilog = in_epilog_.erase(id) > 0;
+    was_put_back = put_back_.erase(id) > 0;
+  }
+  if (in_prolog) end_prolog(id);
+  if (in_epilog) callbacks_.epilog_slurmctld(0, id.value(), false);
+  if (was_put_back) {
+    // Slurm delays a requeued job until its launch credential expires, but it never had one.
+    with_job(id, [](job_record_t& job) {
+      if (IS_JOB_PENDING((&job))) job.details->begin_time = time(nullptr) + 1;
+    });
+  }
+  schedule_job_save();
+  queue_job_scheduler();
+}
+
+void SlurmBridge::switched(JobId id, basil::SwitchAction action,
+                           const std::optional<std::string>& failure) {
+  const bool out = action == basil::SwitchAction::Out;
+  with_job(id, [&](job_record_t& job) {
+    // If the job has moved on, news of that is on its way to the core.
+    if (out ? !IS_JOB_SUSPENDED((&job)) : !IS_JOB_RUNNING((&job))) return;
+    const bool was_undoing = undone_.erase(id) > 0 && !out;
+    auto ticket = ticket_of(job);
+    if (!failure) {
+      if (ticket) ticket->switched = out;
+      set_ticket(job, ticket);
+      if (!was_undoing) set_reason(job, "");
+      holds_.drop(id, Cause::Suspending);
+      return queue_job_scheduler();
+    }
+    // A failed SWITCH OUT may yet take effect, so it is undone in ALPS too. After a failed SWITCH
+    // IN there is nothing to undo, and the nodes stay held.
+    suspend_msg_t undo{static_cast<std::uint16_t>(out ? RESUME_JOB : SUSPEND_JOB), job.job_id,
+                       nullptr};
+    if (was_undoing) return;
+    if (out) undone_.insert(id);
+    undoing_switch_ = !out;
+    job_suspend(nullptr, &undo, slurm_conf.slurm_user_id, true, SLURM_PROTOCOL_VERSION);
+    undoing_switch_ = false;
+    set_reason(job, *failure);
+    tell_user(job, *failure);
+  });
+}
+
+void SlurmBridge::set_restrictions(const Restrictions& restrictions) {
+  const SlurmLock lock{Access::Write};
+  if (retired_) return;
+  const bool reopened = !holds_.closed().empty() && restrictions.closed.empty();
+  holds_.set_restrictions(restrictions);
+  nodes_.apply_drains(restrictions);
+  if (reopened) {
+    for_each_job([](job_record_t& job) {
+      if (awaits_nodes(job) && xstrncmp(job.state_desc, "ALPS", 4) == 0) set_reason(job, "");
+    });
+  }
+  queue_job_scheduler();
+}
+
+bool SlurmBridge::needs_tending(const job_record_t& job) const {
+  return is_unwarned_victim(job) || is_waiting_het_job(job) ||
+         (!holds_.closed().empty() && awaits_nodes(job) && job.state_desc == nullptr);
+}
+
+void SlurmBridge::tend(job_record_t& job) {
+  if (is_waiting_het_job(job)) {
+    const std::string reason =
+        "ALPS gives a job script one reservation, so heterogeneous jobs are not supported";
+    log(Severity::Info, "job " + std::to_string(job.job_id) + ": " + reason);
+    refuse(job, reason);
+  } else if (auto ticket = ticket_of(job);
+             ticket && ticket->reservation && is_unwarned_victim(job)) {
+    ticket->warned = true;
+    set_ticket(job, ticket);
+    schedule_job_save();
+    runtime_->post([id = JobId{job.job_id}, reservation = *ticket->reservation](Controller& core) {
+      core.running_jobs().warn(id, reservation);
+    });
+  } else if (awaits_nodes(job)) {
+    set_reason(job, holds_.closed());
+  }
+}
+
+// Slurm has no hook for the start of a grace period, for a submission, or for a job's reason.
+void SlurmBridge::sweep() {
+  sweep_posted_ = false;
+  std::vector<std::uint32_t> needy;
+  {
+    const SlurmLock lock{Access::Read};
+    if (retired_) return;
+    for_each_job([&](job_record_t& job) {
+      if (needs_tending(job)) needy.push_back(job.job_id);
+    });
+  }
+  if (needy.empty()) return;
+  const SlurmLock lock{Access::Write};
+  for (const auto id : needy) {
+    if (auto* job = retired_ ? nullptr : find_job_record(id); job != nullptr && needs_tending(*job))
+      tend(*job);
+  }
+}
+
+}  // namespace select_cray

@@ -1,0 +1,145 @@
+#include "select_cray/setup/slurm_setup.hpp"
+
+#include "select_cray/slurm/slurm_bridge.hpp"
+
+namespace select_cray {
+namespace {
+
+using Cause = NodeHolds::Cause;
+
+std::string text_of(const char* text) { return text != nullptr ? text : ""; }
+
+std::string conf_path(const char* name) {
+  char* path = get_extra_conf_path(const_cast<char*>(name));
+  std::string result = text_of(path);
+  xfree(path);
+  return result;
+}
+
+}  // namespace
+
+SlurmBridge::SlurmBridge(const prep_callbacks_t& callbacks) : callbacks_{callbacks} {
+  auto problem = nodes_.problem();
+  if (callbacks.prolog_slurmctld == nullptr)
+    problem = "PrEpPlugins in slurm.conf must include prep/cray";
+  const auto plugstack =
+      slurm_conf.plugstack != nullptr ? slurm_conf.plugstack : conf_path("plugstack.conf");
+  runtime_ = std::make_unique<Runtime>(
+      *this, RuntimeOptions{
+                 .cray_conf = conf_path("cray.conf"),
+                 .nodes = nodes_.all(),
+                 .kill_wait = std::chrono::seconds{slurm_conf.kill_wait},
+                 .check_setup =
+                     [problem, plugstack] {
+                       return problem.empty() ? missing_stepd_hooks(plugstack) : problem;
+                     },
+                 .each_second = [this] { sweep(); },
+             });
+  for_each_job([this](job_record_t& job) { restore(job); });
+}
+
+void SlurmBridge::restore(job_record_t& job) {
+  const JobId id{job.job_id};
+  if (IS_JOB_CONFIGURING((&job)) || IS_JOB_COMPLETING((&job))) restored_.insert(id);
+  // Slurm is about to end this job again, and will count all its nodes as completing. If it had
+  // saved them as done, it would never count them back, and they would stay COMPLETING.
+  if (IS_JOB_COMPLETING((&job)) && job.nodes != nullptr) {
+    xfree(job.nodes_completing);
+    job.nodes_completing = xstrdup(job.nodes);
+  }
+  const auto ticket = ticket_of(job);
+  if (!ticket || !ticket->switched) return;
+  if (IS_JOB_RUNNING((&job))) post_switch(job, basil::SwitchAction::In);
+  if (IS_JOB_SUSPENDED((&job))) {
+    bitstr_t* nodes = nullptr;
+    node_name2bitmap(job.nodes, true, &nodes, nullptr);
+    holds_.hold(id, Cause::Suspending, nodes_.ids_of(nodes));
+    FREE_NULL_BITMAP(nodes);
+    post_switch(job, basil::SwitchAction::Out);
+  }
+}
+
+void SlurmBridge::retire() {
+  retired_ = true;
+  runtime_->stop();
+}
+
+bool SlurmBridge::mask(job_record_t& job, bitstr_t* nodes) {
+  const std::lock_guard lock{mask_mutex_};
+  if (retired_) return false;
+  if (!holds_.closed().empty() || job.het_job_id != 0) {
+    // Slurm will overwrite any reason that we give now, so give it once the locks are free.
+    if (!sweep_posted_.exchange(true)) runtime_->post([this](Controller&) { sweep(); });
+    return false;
+  }
+  bit_and(nodes, nodes_.allowed(holds_));
+  return job.details->req_node_bitmap == nullptr ||
+         bit_super_set(job.details->req_node_bitmap, nodes) != 0;
+}
+
+bool SlurmBridge::prolog(job_record_t& job) {
+  const JobId id{job.job_id};
+  // Slurm calls from a new thread, which a cancel can overtake.
+  if (!IS_JOB_RUNNING((&job)) || !in_prolog_.insert(id).second) return false;
+  set_ticket(job, std::nullopt);
+
+  auto allocated = nodes_.describe(job.node_bitmap);
+  JobStart start{id, user_of(job), nodes_.ids_of(job.node_bitmap), {}};
+  if (job.batch_flag == 0) start.session = basil::PaggId{job.alloc_sid};
+  start.restored = restored_.erase(id) > 0;
+  runtime_->post([start = std::move(start), allocated = std::move(allocated),
+                  shape = shape_of(job)](Controller& controller) mutable {
+    start.params = reserve_params(shape, allocated, controller.settings().sub_allocate);
+    controller.job_starting(std::move(start));
+  });
+  return true;
+}
+
+bool SlurmBridge::epilog(job_record_t& job) {
+  const JobId id{job.job_id};
+  if (!in_epilog_.insert(id).second) return false;
+
+  JobEnd end{id, user_of(job), nodes_.ids_of(job.node_bitmap)};
+  if (const auto ticket = ticket_of(job)) end.reservation = ticket->reservation;
+  end.has_stepd = job.batch_flag != 0;
+  const bool restored = restored_.erase(id) > 0;
+  end.never_asked = end.nodes.empty() || (!restored && job.details->prolog_running != 0);
+  // Only for a restored job: end_time is rounded, and a time limit is noticed late.
+  if (restored) end.ago = std::chrono::seconds{std::max<time_t>(0, time(nullptr) - job.end_time)};
+  holds_.hold(id, Cause::Ended, end.nodes);
+  holds_.drop(id, Cause::Suspending);
+  runtime_->post([end = std::move(end)](Controller& controller) { controller.job_ended(end); });
+  return true;
+}
+
+bool SlurmBridge::suspend(job_record_t& job) {
+  auto ticket = ticket_of(job);
+  if (in_prolog_.contains(JobId{job.job_id})) return false;
+  if (!ticket || !ticket->reservation) return true;
+  ticket->switched = true;
+  set_ticket(job, ticket);
+  holds_.hold(JobId{job.job_id}, Cause::Suspending, nodes_.ids_of(job.node_bitmap));
+  post_switch(job, basil::SwitchAction::Out);
+  return true;
+}
+
+bool SlurmBridge::resume(job_record_t& job) {
+  holds_.drop(JobId{job.job_id}, Cause::Suspending);
+  post_switch(job, basil::SwitchAction::In);
+  return true;
+}
+
+void SlurmBridge::post_switch(job_record_t& job, basil::SwitchAction action) {
+  const auto reservation = ticket_of(job).value_or(basil::Ticket{}).reservation;
+  if (!reservation || undoing_switch_) return;
+  runtime_->post(
+      [id = JobId{job.job_id}, reservation = *reservation, action](Controller& controller) {
+        controller.running_jobs().switch_job(id, reservation, action);
+      });
+}
+
+void SlurmBridge::give_up_node(job_record_t& job, node_record_t& node) {
+  if (const auto id = node_id_in(node.name)) holds_.hold(JobId{job.job_id}, Cause::Ended, {*id});
+}
+
+}  // namespace select_cray

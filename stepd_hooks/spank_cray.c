@@ -1,0 +1,127 @@
+/*
+ * The SPANK plugin: CONFIRM before a batch script, RELEASE after it.
+ *
+ * Slurm drains the whole front end if an init hook fails. So a failed CONFIRM is only remembered
+ * there, and task_init fails instead, which costs that one job its start.
+ */
+// clang-format off
+#include "config.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "slurm/slurm.h"
+#include "slurm/spank.h"
+#include "src/common/read_config.h"
+#include "src/common/uid.h"
+#include "src/common/xmalloc.h"
+#include "src/slurmd/slurmd/slurmd.h"
+// clang-format on
+
+#include "stepd_hooks/step_api.h"
+
+SPANK_PLUGIN(cray, 1)
+
+/* Only slurmstepd has it. */
+#pragma weak conf
+
+static const char* const kVariable = "BASIL_RESERVATION_ID";
+static const struct cray_stepd_api* hooks;
+static struct cray_confirmation confirmation;
+
+static bool load_job(uint32_t job_id, struct cray_job_record* record) {
+  job_info_msg_t* jobs = NULL;
+  if (slurm_load_job(&jobs, job_id, SHOW_ALL | SHOW_LOCAL) != SLURM_SUCCESS) {
+    return errno == ESLURM_INVALID_JOB_ID; /* An answer too: it is not running. */
+  }
+  /* The id of an array's last task fetches the whole array. */
+  for (uint32_t index = 0; index < jobs->record_count; ++index) {
+    const slurm_job_info_t* job = &jobs->job_array[index];
+    if (job->job_id != job_id) continue;
+    record->running = IS_JOB_RUNNING(job) || IS_JOB_SUSPENDED(job);
+    record->seconds_left = job->end_time ? MAX(0, job->end_time - time(NULL)) : -1;
+    snprintf(record->system_comment, sizeof(record->system_comment), "%s",
+             job->system_comment ? job->system_comment : "");
+  }
+  slurm_free_job_info_msg(jobs);
+  return true;
+}
+
+static void log_line(uint32_t job_id, const char* message) {
+  slurm_info("cray: job %u: %s", job_id, message);
+}
+
+/* JOB_RUNNING means "only if it is running", so a cancelled job stays cancelled. */
+static void requeue(uint32_t job_id) {
+  if (slurm_requeue(job_id, JOB_RUNNING) != SLURM_SUCCESS) {
+    slurm_info("cray: job %u: not requeued: %s", job_id, slurm_strerror(errno));
+  }
+}
+
+static void confirm(spank_t spank) {
+  /* The plugin's run path is its own directory. */
+  void* library = dlopen("cray_stepd.so", RTLD_LAZY | RTLD_LOCAL | RTLD_NODELETE);
+  __typeof__(&cray_stepd) entry = library ? dlsym(library, "cray_stepd") : NULL;
+  if (!entry) {
+    snprintf(confirmation.failure, sizeof(confirmation.failure), "%s", dlerror());
+    return;
+  }
+  hooks = entry();
+
+  uid_t uid = 0;
+  spank_get_item(spank, S_JOB_UID, &uid);
+  char* user = uid_to_string(uid);
+  char* cray_conf = get_extra_conf_path("cray.conf");
+  struct cray_step step = {
+      .session = (uint32_t)getsid(0),
+      .hook_seconds = MAX(2U, slurm_conf.unkillable_timeout / 2U),
+      .user = user,
+      .cray_conf = cray_conf,
+      .spool_directory = conf->spooldir,
+      .load_job = load_job,
+      .requeue = requeue,
+      .log = log_line,
+  };
+  spank_get_item(spank, S_JOB_ID, &step.job_id);
+  hooks->confirm(&step, &confirmation);
+  if (confirmation.failure[0]) slurm_error("cray: job %u: %s", step.job_id, confirmation.failure);
+  xfree(user);
+  xfree(cray_conf);
+}
+
+int slurm_spank_init_post_opt(spank_t spank, int argc, char** argv) {
+  (void)argc;
+  (void)argv;
+  uint32_t step_id = 0;
+  if (spank_context() != S_CTX_REMOTE) return ESPANK_SUCCESS;
+  spank_get_item(spank, S_JOB_STEPID, &step_id);
+  if (step_id != SLURM_BATCH_SCRIPT) return ESPANK_SUCCESS;
+
+  confirm(spank);
+  spank_unsetenv(spank, kVariable);
+  if (confirmation.reservation != 0) {
+    char id[16];
+    snprintf(id, sizeof(id), "%u", confirmation.reservation);
+    spank_setenv(spank, kVariable, id, 1);
+  }
+  return ESPANK_SUCCESS;
+}
+
+int slurm_spank_task_init(spank_t spank, int argc, char** argv) {
+  (void)spank;
+  (void)argc;
+  (void)argv;
+  if (!confirmation.failure[0]) return ESPANK_SUCCESS;
+  /* By now this goes to the job's own output. */
+  slurm_error("cray: the script was not started: %s", confirmation.failure);
+  return SLURM_ERROR;
+}
+
+int slurm_spank_exit(spank_t spank, int argc, char** argv) {
+  (void)spank;
+  (void)argc;
+  (void)argv;
+  if (hooks) hooks->release();
+  return ESPANK_SUCCESS;
+}
