@@ -1,0 +1,148 @@
+# shellcheck shell=bash
+# Configures and starts the daemons of scripts/cluster, inside a running mock ALPS.
+# shellcheck disable=SC2154  # the options come from scripts/cluster
+
+# Below the kernel's ephemeral range, so that no outgoing connection takes one meanwhile.
+free_port_block() {
+  local used first port
+  used=$(awk 'NR > 1 { print substr($2, length($2) - 3) }' /proc/net/tcp /proc/net/tcp6 2>/dev/null || true)
+  for _ in {1..100}; do
+    first=$((10000 + SRANDOM % 2500 * 8))
+    for port in $(seq "$first" $((first + 7))); do
+      [[ $used != *"$(printf '%04X' "$port")"* ]] || continue 2
+    done
+    echo "$first"
+    return
+  done
+  die "found no free ports"
+}
+
+default_slurm_conf() {
+  local nodes index
+  nodes=$(salps nodes --conf /dev/null)
+  cat <<CONF
+ClusterName=mock
+SlurmctldHost=${HOSTNAME%%.*}(127.0.0.1)${backup:+
+SlurmctldHost=backup(127.0.0.2)}
+SlurmctldPort=$first_port
+SlurmdPort=$((first_port + 4))
+SlurmUser=$(id -un)
+SlurmdUser=$(id -un)
+AuthInfo=socket=$CLUSTER_DIR/munge.socket${requeue_delay:+,cred_expire=$requeue_delay}
+CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
+StateSaveLocation=$CLUSTER_DIR/state
+SlurmdSpoolDir=$CLUSTER_DIR/spool/%n
+SlurmctldPidFile=$CLUSTER_DIR/slurmctld.pid
+SlurmdPidFile=$CLUSTER_DIR/slurmd-%n.pid
+SlurmctldLogFile=$CLUSTER_DIR/slurmctld.log
+SlurmdLogFile=$CLUSTER_DIR/slurmd-%n.log
+JobCompType=jobcomp/filetxt
+JobCompLoc=$CLUSTER_DIR/jobcomp.log
+ProctrackType=proctrack/pgid
+TaskPlugin=task/none
+MpiDefault=none
+MailProg=/bin/true
+ReturnToService=2
+MaxArraySize=10001
+SlurmdParameters=config_overrides
+SchedulerParameters=batch_sched_delay=0
+PluginDir=$plugin_dir:$slurm_install/lib/slurm
+CONF
+  if [[ -n $stock ]]; then
+    echo SelectType=select/linear
+  else
+    printf '%s\n' SelectType=select/cray PrEpPlugins=prep/script,prep/cray
+  fi
+  [[ $nodes != *Gres=gpu* ]] || echo GresTypes=gpu
+  [[ -z $accounting ]] || accounting_slurm_conf
+  echo "FrontendName=localhost FrontendAddr=127.0.0.1 Port=$((first_port + 4))"
+  for ((index = 2; index <= front_ends; index++)); do
+    echo "FrontendName=login$index FrontendAddr=127.0.0.1 Port=$((first_port + 3 + index))"
+  done
+  echo "${nodes// CPUs=/ NodeHostname=localhost NodeAddr=127.0.0.1 CPUs=}"
+  echo "PartitionName=batch Nodes=ALL Default=YES MaxTime=INFINITE State=UP"
+}
+
+# The user's lines replace ours: those with the same key, or for a node or partition the same name.
+write_slurm_conf() {
+  default_slurm_conf >"$CLUSTER_DIR/defaults"
+  printf '%s\n' "${slurm[@]}" >"$CLUSTER_DIR/overrides"
+  awk '{ key = tolower($1); if (key !~ /^(node|partition|frontend)name=/) sub(/=.*/, "", key) }
+       NR == FNR { replaced[key]; next }
+       !(key in replaced)' "$CLUSTER_DIR/overrides" "$CLUSTER_DIR/defaults" >"$SLURM_CONF"
+  cat "$CLUSTER_DIR/overrides" >>"$SLURM_CONF"
+  rm "$CLUSTER_DIR/overrides" "$CLUSTER_DIR/defaults"
+}
+
+write_cray_conf() {
+  local line key defaults=("apbasil=$mock_dir/apbasil" "apkill=$mock_dir/apkill")
+  if [[ -n $capmc ]]; then
+    defaults+=("CapmcURL=$MOCK_CAPMC_URL" "CapmcCACert=$mock_dir/tls/ca.pem"
+      "CapmcCert=$mock_dir/tls/client.pem" "CapmcKey=$mock_dir/tls/client.pem")
+  fi
+  for line in "${defaults[@]}"; do
+    key=${line%%=*}
+    [[ " ${cray[*],,}" == *" ${key,,}="* ]] || echo "$line"
+  done
+  printf '%s\n' "${cray[@]}"
+}
+
+write_configuration() {
+  write_slurm_conf
+  printf '127.0.0.1 %s localhost\n127.0.0.2 backup\n' "$HOSTNAME" >"$CLUSTER_DIR/hosts"
+  # The backup differs only in the files that two daemons on one host cannot share.
+  [[ -z $backup ]] || sed 's,/slurmctld\.\(pid\|log\)$,/backup.\1,' "$SLURM_CONF" >"$CLUSTER_DIR/backup.conf"
+  write_cray_conf >"$CLUSTER_DIR/cray.conf"
+  basilctl config >/dev/null
+  echo CgroupPlugin=disabled >"$CLUSTER_DIR/cgroup.conf"
+  [[ -n $stock ]] || echo "required spank_cray.so" >"$CLUSTER_DIR/plugstack.conf"
+  # Slurm holds every node against the front end's gres.conf.
+  ! grep -q Gres=gpu "$SLURM_CONF" || echo "Name=gpu Count=8 Flags=CountOnly" >"$CLUSTER_DIR/gres.conf"
+}
+
+nodes_are_up() {
+  local states
+  states=$(scontrol show frontend 2>/dev/null && sinfo -h -o %t) || return
+  [[ $states != *UNKNOWN* && $states != *NOT_RESPONDING* && $states != *unk* ]]
+}
+
+start_daemons() {
+  (umask 077 && head -c 128 /dev/urandom >"$CLUSTER_DIR/munge.key")
+  munged --force --key-file "$CLUSTER_DIR/munge.key" --socket "$CLUSTER_DIR/munge.socket" \
+    --pid-file "$CLUSTER_DIR/munged.pid" --log-file "$CLUSTER_DIR/munged.log" \
+    --seed-file "$CLUSTER_DIR/munge.seed" --group-update-time=-1 --origin=127.0.0.1
+  [[ -z $accounting ]] || start_accounting
+  cluster-daemon start slurmctld
+  [[ -z $backup ]] || cluster-daemon start backup
+  sed -n 's/^FrontendName=\([^ ]*\).*/\1/p' "$SLURM_CONF" | xargs -n 1 cluster-daemon start slurmd
+  wait_until 30 nodes_are_up
+}
+
+start_cluster() {
+  mock_dir=${MOCK_ALPS_SOCKET%/*}
+  slurm_install=$(realpath "$build_dir/slurm/install")
+  plugin_dir=$(dirname "$(find "$prefix"/lib* -name select_cray.so -print -quit)")
+  # Settings meant for another Slurm must not leak in.
+  unset "${!SLURM_JOB@}" "${!SBATCH_@}" "${!SQUEUE_@}" "${!SCANCEL_@}" "${!SALLOC_@}" "${!SINFO_@}" SLURM_CONF_SERVER SLURM_CLUSTERS
+  export CLUSTER_DIR=$mock_dir/cluster
+  export SLURM_CONF=$CLUSTER_DIR/slurm.conf
+  PATH=$mock_dir:$prefix/bin:$slurm_install/bin:$slurm_install/sbin:$project_dir/scripts/lib/bin:$PATH:/usr/sbin
+  (umask 022 && mkdir -p "$CLUSTER_DIR"/{state,spool})
+  [[ -z $accounting ]] || . "$project_dir/scripts/lib/accounting.sh"
+
+  # Until its daemons listen, another cluster could pick the same ports.
+  local lock
+  exec {lock}</tmp
+  flock -w 60 "$lock" || true
+  first_port=$(free_port_block)
+  (umask 022 && write_configuration)
+  # Not in a condition, where bash would ignore a failure inside.
+  set +e
+  (set -e && start_daemons) {lock}<&- >>"$CLUSTER_DIR/start.log" 2>&1 </dev/null
+  local status=$?
+  set -e
+  exec {lock}<&-
+  ((status != 0)) || return 0
+  tail -n 15 "$CLUSTER_DIR"/*.log >&2
+  die "the cluster did not start"
+}

@@ -1,0 +1,39 @@
+# shellcheck shell=bash
+# The Debian packages that the project needs, and their installation.
+# shellcheck disable=SC2034  # the lists are for the scripts that source this file
+
+build_packages=(
+  bzip2 ca-certificates ccache cmake g++ libboost1.81-dev libcli11-dev libcurl4-openssl-dev
+  libexpected-dev libfmt-dev libmunge-dev libnss-wrapper libssl-dev libxml2-dev make munge ninja-build
+  nlohmann-json3-dev perl pkg-config procps python3-minimal util-linux
+)
+test_packages=(jq libgmock-dev libgtest-dev librapidcheck-dev openssl)
+check_packages=(clang-19 clang-format-19 clang-tidy-19 git libclang-rt-19-dev shellcheck)
+
+# install_packages PACKAGE...: installs those that are missing, after saying which.
+install_packages() {
+  if ! command -v dpkg-query >/dev/null; then
+    say "this is not Debian, so I assume that you have the equivalents of: $*"
+    return
+  fi
+  local package missing=() as_root=()
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f='${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+
+  if ((EUID == 0)); then
+    say "installing Debian packages: ${missing[*]}"
+  else
+    command -v sudo >/dev/null ||
+      die "sudo is missing; as root, run: apt-get install ${missing[*]}"
+    say "installing Debian packages through sudo: ${missing[*]}"
+    as_root=(sudo)
+  fi
+  # One unreachable third-party source should not stop us; the install reports what matters.
+  "${as_root[@]}" apt-get -qq update >&2 || say "apt-get update failed; trying the lists as they are"
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get -qq install -y --no-install-recommends "${missing[@]}" >/dev/null ||
+    die "could not install: ${missing[*]}"
+}
