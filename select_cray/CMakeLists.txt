@@ -20,6 +20,7 @@ if(TARGET slurm_headers)
   slurm_alps_plugin(select_cray "select_p_*;plugin_*;init;fini" slurm/select_cray.c slurm/load_controller.c)
   slurm_alps_plugin(prep_cray "prep_p_*;plugin_*" slurm/prep_cray.c slurm/load_controller.c)
   slurm_alps_plugin(cray_controller "cray_controller"
-    slurm/cray_controller.cpp slurm/records.cpp slurm/slurm_actions.cpp slurm/slurm_hooks.cpp)
+    slurm/cray_controller.cpp slurm/records.cpp slurm/repairs.cpp
+    slurm/slurm_actions.cpp slurm/slurm_hooks.cpp)
   target_link_libraries(cray_controller PRIVATE cray_runtime fmt::fmt)
 endif()

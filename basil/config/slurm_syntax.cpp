@@ -124,11 +124,13 @@ class Reader {
       const bool include = equal_ignoring_case(key, "Include") && previous_key.empty();
       if (key.empty() || (!include && !rest.starts_with('='))) {
         // A stray word after a value may be the rest of a password.
-        return fail(place + (previous_key.empty()
-                                 ? fmt::format("expected Key=Value at '{}'", printable(key, 40))
-                                 : fmt::format("stray text after the value of {}; quote a value "
-                                               "that has spaces",
-                                               printable(previous_key, 40))));
+        return fail(place +
+                    (previous_key.empty()
+                         ? fmt::format("expected Key=Value at '{}'",
+                                       printable(key.substr(0, key.find_first_of(":\"'")), 40))
+                         : fmt::format("stray text after the value of {}; quote a value "
+                                       "that has spaces",
+                                       printable(previous_key, 40))));
       }
       if (rest.starts_with('=')) rest.remove_prefix(1);
       skip_blanks(rest);

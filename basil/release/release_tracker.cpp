@@ -116,6 +116,9 @@ bool ReleaseTracker::on_release(const ReleaseCall& call, const Result<Released>&
   } else {
     // The request may have worked all the same, so look again before repeating it.
     wait.progress.last_error = reply.error();
+    // If RELEASE fails too, it is ALPS that is down, and a list should be first when it returns.
+    if (!lists_refused_ && !lists_work(now) && !wait.target.batch_id.empty())
+      blind_from_ = now + policy_.list_patience;
     auto& retries = wait.target.batch_id.empty() ? unreleased_ : unchecked_;
     enqueue(wait, wait.progress.accepted ? released_ : retries, now + policy_.probe_interval);
   }
@@ -140,7 +143,8 @@ void ReleaseTracker::on_accepted(Wait& wait, const Released& reply, TimePoint no
 std::vector<ReservationId> ReleaseTracker::on_list(const Result<Inventory>& list,
                                                    TimePoint requested_at, TimePoint now) {
   list_in_flight_ = false;
-  if (list ? !list->has_reservations : list.error().refused_for_good()) {
+  lists_refused_ = list ? !list->has_reservations : list.error().refused_for_good();
+  if (lists_refused_) {
     refusal_pause_ = std::clamp<Duration>(2 * refusal_pause_, 1s, 60s);
     next_list_ = now + refusal_pause_;
     blind_from_ = now;
@@ -154,6 +158,7 @@ std::vector<ReservationId> ReleaseTracker::on_list(const Result<Inventory>& list
   auto gone = observe(*list, requested_at, now);
   refusal_pause_ = {};
   if (!list->nodes.empty()) {
+    lists_refused_ = true;
     next_list_ = now + kIgnoredPause;
     blind_from_ = now;
   } else {

@@ -118,6 +118,7 @@ class ReleaseTracker {
   bool releases_fail_ = false;
 
   bool list_in_flight_ = false;
+  bool lists_refused_ = false;
   TimePoint next_list_{};
   TimePoint blind_from_ = kNever;
   Duration refusal_pause_{};

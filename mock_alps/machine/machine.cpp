@@ -79,8 +79,7 @@ void Machine::change_node(Nid nid, const std::string& change) {
         fmt::format("'{}' is not a node state or role; see mock-alps node --help", change)};
   }
   ++change_count_;
-  log("node", change);
-  events_.back().nodes = std::to_string(nid);
+  record({0, "node", 0, "", std::to_string(nid), change});
 }
 
 void Machine::restart(Duration downtime, bool forget) {
@@ -129,15 +128,16 @@ bool Machine::is_down(std::string_view target, std::string_view alias) {
 }
 
 void Machine::log(std::string kind, std::string detail, const Reservation* reservation) {
+  if (reservation == nullptr) return record({0, std::move(kind), 0, "", "", std::move(detail)});
+  record({0, std::move(kind), reservation->id, reservation->batch_id,
+          write_nid_list(nids_of(reservation->shares)), std::move(detail)});
+}
+
+void Machine::record(Event event) {
   if (events_.size() == kEventsKept) events_.pop_front();
-  auto& event = events_.emplace_back();
   event.seconds = in_seconds(now_ - start_);
-  event.kind = std::move(kind);
-  event.detail = std::move(detail);
-  if (reservation == nullptr) return;
-  event.reservation = reservation->id;
-  event.batch_id = reservation->batch_id;
-  event.nodes = write_nid_list(nids_of(reservation->shares));
+  events_.push_back(std::move(event));
+  if (on_event) on_event(events_.back());
 }
 
 void Machine::update_power(const Reservation& reservation) {

@@ -111,7 +111,6 @@ class Machine {
   std::optional<Duration> fault(FaultKind kind, std::string_view target = {},
                                 std::string_view alias = {});
   bool is_down(std::string_view target = {}, std::string_view alias = {});
-  void log(std::string kind, std::string detail, const Reservation* reservation = nullptr);
 
   [[nodiscard]] const std::vector<Node>& nodes() const { return nodes_; }
   [[nodiscard]] const Node* find_node(Nid nid) const;
@@ -133,8 +132,11 @@ class Machine {
   [[nodiscard]] std::int64_t unix_now() const { return static_cast<std::int64_t>(unix_time(now_)); }
 
   std::function<void(Apid, int signal)> on_signal;
+  std::function<void(const Event&)> on_event;
 
  private:
+  void log(std::string kind, std::string detail, const Reservation* reservation = nullptr);
+  void record(Event event);
   [[nodiscard]] bool is_held(const Node& node, ResId except = 0) const;
   [[nodiscard]] std::vector<std::size_t> candidates(const Demand& demand,
                                                     const std::string& role) const;

@@ -67,9 +67,8 @@ std::vector<Share> Machine::place_order(const ReservationOrder& order, const std
     const bool only_busy = place(demand, index, nodes_, usable).has_value();
     if (demand.nids && role == "BATCH") {
       conflicts_ += only_busy ? 1 : 0;
-      log(only_busy ? "conflict" : "unfit", "");
-      events_.back().batch_id = order.batch_id;
-      events_.back().nodes = write_nid_list(*demand.nids);
+      record({0, only_busy ? "conflict" : "unfit", 0, order.batch_id, write_nid_list(*demand.nids),
+              ""});
       throw Refusal{"at least one command's user NID list is short"};
     }
     if (only_busy) throw Refusal{"apsched: too few nodes are free", "TRANSIENT"};
@@ -143,6 +142,7 @@ std::size_t Machine::release(ResId id, std::optional<std::uint64_t> pagg, const 
   if (reservation->released) return reservation->claims.size();
 
   reservation->released = true;
+  reservation->visible_from = {};
   if (reservation->pagg) by_pagg_.erase(*reservation->pagg);
   log("released", fmt::format("{} claims", reservation->claims.size()), reservation);
   for (const auto& claim : reservation->claims) {

@@ -31,13 +31,23 @@ std::string write_failure(const Request& request, const Refusal& refusal) {
 
 }  // namespace
 
-void Service::basil(std::string_view xml, const Caller& caller, Respond respond) {
+void Service::basil(std::string_view xml, const Caller& caller, Respond respond,
+                    const std::function<void(const Event&)>& witness) {
   const auto request = read_request(xml);
   ++statistics_.calls[request.method];
   if (!request.type.empty()) ++statistics_.queries[request.type];
-  serve(
-      request.type.empty() ? request.method : request.type, request.method,
-      [this, request, caller] { return Answer{answer(request, caller)}; }, std::move(respond));
+  auto apply = [this, request, caller, witness] {
+    const auto usual = machine_.on_event;
+    machine_.on_event = [&](const Event& event) {
+      if (usual) usual(event);
+      if (witness) witness(event);
+    };
+    Answer result{answer(request, caller)};
+    machine_.on_event = usual;
+    return result;
+  };
+  serve(request.type.empty() ? request.method : request.type, request.method, std::move(apply),
+        std::move(respond));
 }
 
 void Service::capmc(const std::string& json, Respond respond) {

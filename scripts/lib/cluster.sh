@@ -97,7 +97,7 @@ write_configuration() {
   echo CgroupPlugin=disabled >"$CLUSTER_DIR/cgroup.conf"
   [[ -n $stock ]] || echo "required spank_cray.so" >"$CLUSTER_DIR/plugstack.conf"
   # Slurm holds every node against the front end's gres.conf.
-  ! grep -q Gres=gpu "$SLURM_CONF" || echo "Name=gpu Count=8 Flags=CountOnly" >"$CLUSTER_DIR/gres.conf"
+  ! grep -q Gres=gpu "$SLURM_CONF" || echo "Name=gpu File=/dev/null" >"$CLUSTER_DIR/gres.conf"
 }
 
 nodes_are_up() {

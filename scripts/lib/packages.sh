@@ -3,12 +3,17 @@
 # shellcheck disable=SC2034  # the lists are for the scripts that source this file
 
 build_packages=(
-  bzip2 ca-certificates ccache cmake g++ libboost1.81-dev libcli11-dev libcurl4-openssl-dev
-  libexpected-dev libfmt-dev libmunge-dev libnss-wrapper libssl-dev libxml2-dev make munge ninja-build
-  nlohmann-json3-dev perl pkg-config procps python3-minimal util-linux
+  bzip2 ca-certificates ccache cmake g++ jq libboost1.81-dev libcli11-dev libcurl4-openssl-dev
+  libexpected-dev libfmt-dev libhdf5-dev libmariadb-dev libmunge-dev libnss-wrapper libssl-dev
+  libxml2-dev make munge ninja-build nlohmann-json3-dev openssl perl pkg-config procps
+  python3-minimal util-linux zlib1g-dev
 )
-test_packages=(jq libgmock-dev libgtest-dev librapidcheck-dev openssl)
-check_packages=(clang-19 clang-format-19 clang-tidy-19 git libclang-rt-19-dev shellcheck)
+test_packages=(
+  bsdutils dpkg-dev file git go-md2man hdf5-tools libbenchmark-dev libgmock-dev libgtest-dev
+  librapidcheck-dev
+)
+accounting_packages=(mariadb-client-core mariadb-server-core)
+check_packages=(clang-19 clang-format-19 clang-tidy-19 libclang-rt-19-dev shellcheck)
 
 # install_packages PACKAGE...: installs those that are missing, after saying which.
 install_packages() {

@@ -23,7 +23,7 @@ Controller::Controller(basil::Client& client, Scheduler& scheduler, Apkill apkil
       options_{std::move(options)},
       signals_{std::move(apkill)},
       disposer_{client, scheduler, signals_, options_.kill_wait,
-                [this](ReservationId id) { on_gone(id); }},
+                [this](ReservationId id, const std::string& batch_id) { on_gone(id, batch_id); }},
       running_{client, scheduler, signals_},
       view_{options_.nodes, options_.settings},
       poller_{client,
@@ -46,10 +46,10 @@ void Controller::job_ended(JobEnd end) {
   to_reserve_.erase({job.retry_at, end.id});
   job.ended_at = clock_.now() - end.ago;
 
-  if (is_new && end.reservation) {
-    // If the id has passed to another of our jobs, this one's reservation is gone.
+  if (is_new && end.reservation && !is_contested(*end.reservation, end.id)) {
     job.launched = true;
-    if (!owners_.contains(*end.reservation)) take_reservation(job, *end.reservation);
+    job.reservation = end.reservation;
+    owners_[*end.reservation] = end.id;
   } else if (is_new && !end.never_asked) {
     job.may_exist = true;
     await_inventory(job, std::max(clock_.now(), started_at_ + kSettleTime));
@@ -58,6 +58,14 @@ void Controller::job_ended(JobEnd end) {
   }
   job.end = std::move(end);
   advance(job);
+}
+
+// A ticket can outlive its reservation. If something else has the id now, only an inventory can
+// tell whether this job still holds anything.
+bool Controller::is_contested(ReservationId id, JobId job) const {
+  const auto seen = view_.unexplained().find(id);
+  return owners_.contains(id) || disposer_.has(id) ||
+         (seen != view_.unexplained().end() && seen->second.batch_id != batch_id_of(job));
 }
 
 void Controller::advance(Job& job) {
@@ -101,20 +109,20 @@ void Controller::dispose(basil::ReleaseTarget target, bool terminate, TimePoint 
       {std::move(target), terminate, patience.count() == 0 ? kNever : since + patience});
 }
 
-void Controller::on_gone(ReservationId id) {
-  gone_since_request_.insert(id);
-  std::optional<JobId> affected;
-  if (const auto unexplained = view_.forget(id)) {
-    affected = job_of(unexplained->batch_id);
-    publish();
+// The batch id matters: the view may already show the id's next holder.
+void Controller::on_gone(ReservationId id, const std::string& batch_id) {
+  gone_since_request_.emplace(id, batch_id);
+  if (view_.forget(id, batch_id)) publish();
+  const auto named = job_of(batch_id);
+  const auto found = named ? jobs_.find(*named) : jobs_.end();
+  if (found == jobs_.end()) return;
+  auto& [job_id, job] = *found;
+  if (job.reservation == id) {
+    owners_.erase(id);
+    job.reservation.reset();
+    log(Severity::Debug, job_id, fmt::format("reservation {} is gone", id.value()));
   }
-  if (const auto owner = owners_.extract(id)) {
-    affected = owner.mapped();
-    jobs_.at(owner.mapped()).reservation.reset();
-    log(Severity::Debug, owner.mapped(), fmt::format("reservation {} is gone", id.value()));
-  }
-  if (const auto found = affected ? jobs_.find(*affected) : jobs_.end(); found != jobs_.end())
-    advance(found->second);
+  advance(job);
 }
 
 void Controller::await_inventory(Job& job, TimePoint not_before) {

@@ -50,6 +50,7 @@ class Controller {
     std::optional<JobEnd> end{};
     TimePoint ended_at{};
     std::optional<ReservationId> reservation{};
+    TimePoint reserved_at{};
     bool decided = false;  ///< Launched or put back.
     bool launched = false;
     bool calling = false;    ///< RESERVE or CONFIRM is under way.
@@ -81,7 +82,8 @@ class Controller {
   void advance(Job& job);
   void advance_end(Job& job, const JobEnd& end);
   void dispose(basil::ReleaseTarget target, bool terminate, TimePoint since);
-  void on_gone(ReservationId id);
+  void on_gone(ReservationId id, const std::string& batch_id);
+  [[nodiscard]] bool is_contested(ReservationId id, JobId job) const;
   void await_inventory(Job& job, TimePoint not_before);
   void tick();
   void publish(bool even_if_unchanged = false);
@@ -92,6 +94,7 @@ class Controller {
   std::map<ReservationId, Unexplained> explain(const basil::Inventory& inventory);
   std::optional<Unexplained::Kind> claim(const basil::Reservation& reservation,
                                          const std::map<JobId, JobFacts>& facts, Nodes& nodes);
+  void notice_reused_ids(const basil::Inventory& inventory, TimePoint requested_at);
   void release_unexplained();
 
   /// How long a RESERVE whose reply was lost may take to show up in an inventory. One that lands
@@ -119,7 +122,8 @@ class Controller {
 
   bool synced_ = false;
   std::string alps_trouble_ = "waiting for the first ALPS inventory";
-  std::set<ReservationId> gone_since_request_;
+  /// The inventory on its way may still list these. With the batch id, since ids are reused.
+  std::set<std::pair<ReservationId, std::string>> gone_since_request_;
   Restrictions published_;
 };
 

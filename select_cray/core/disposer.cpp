@@ -15,7 +15,7 @@ constexpr Duration kKillAgainAfter = std::chrono::seconds{30};
 }  // namespace
 
 Disposer::Disposer(basil::Client& client, Scheduler& scheduler, SignalBatcher& signals,
-                   Duration kill_wait, std::function<void(ReservationId)> on_gone)
+                   Duration kill_wait, OnGone on_gone)
     : clock_{client.clock()},
       scheduler_{scheduler},
       signals_{signals},
@@ -39,7 +39,8 @@ void Disposer::dispose(Disposal disposal) {
 
 void Disposer::mark_gone(ReservationId id) {
   watcher_.forget(id);
-  if (entries_.erase(id) > 0) on_gone_(id);
+  if (const auto entry = entries_.extract(id))
+    on_gone_(id, entry.mapped().disposal.target.batch_id);
 }
 
 void Disposer::observe(const basil::Inventory& inventory, TimePoint requested_at) {

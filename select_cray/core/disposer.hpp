@@ -15,8 +15,10 @@ struct Disposal {
 /// the wait until they are gone.
 class Disposer {
  public:
+  using OnGone = std::function<void(ReservationId, const std::string& batch_id)>;
+
   Disposer(basil::Client& client, Scheduler& scheduler, SignalBatcher& signals, Duration kill_wait,
-           std::function<void(ReservationId)> on_gone);
+           OnGone on_gone);
 
   void dispose(Disposal disposal);
   /// ALPS has given this id out again, which is proof enough.
@@ -44,7 +46,7 @@ class Disposer {
   Scheduler& scheduler_;
   SignalBatcher& signals_;
   Duration kill_wait_;
-  std::function<void(ReservationId)> on_gone_;
+  OnGone on_gone_;
   std::map<ReservationId, Entry> entries_;
   basil::ReleaseWatcher watcher_;
 };

@@ -120,12 +120,14 @@ void Controller::on_reserve_error(Job& job, const basil::Error& error) {
 
 // ALPS has given this id to the job, so whatever had the id before is gone.
 void Controller::take_reservation(Job& job, ReservationId id) {
-  if (disposer_.has(id)) {
-    disposer_.mark_gone(id);
-  } else if (owners_.contains(id) || view_.unexplained().contains(id)) {
-    on_gone(id);
+  disposer_.mark_gone(id);
+  if (const auto owner = owners_.find(id); owner != owners_.end())
+    on_gone(id, batch_id_of(owner->second));
+  if (const auto seen = view_.unexplained().find(id); seen != view_.unexplained().end()) {
+    on_gone(id, std::string{seen->second.batch_id});
   }
   job.reservation = id;
+  job.reserved_at = clock_.now();
   owners_[id] = job.start.id;
 }
 

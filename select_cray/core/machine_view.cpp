@@ -60,9 +60,11 @@ void MachineView::update(const basil::Inventory& inventory,
   unexplained_ = std::move(unexplained);
 }
 
-std::optional<Unexplained> MachineView::forget(ReservationId id) {
-  auto entry = unexplained_.extract(id);
-  return entry ? std::optional{std::move(entry.mapped())} : std::nullopt;
+bool MachineView::forget(ReservationId id, const std::string& batch_id) {
+  const auto found = unexplained_.find(id);
+  if (found == unexplained_.end() || found->second.batch_id != batch_id) return false;
+  unexplained_.erase(found);
+  return true;
 }
 
 std::vector<ReservationId> MachineView::condemn_orphans(TimePoint now) {

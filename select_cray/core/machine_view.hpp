@@ -32,8 +32,8 @@ class MachineView {
 
   void update(const basil::Inventory& inventory, std::map<ReservationId, Unexplained> unexplained,
               TimePoint now);
-  /// Returns what is known of the reservation, which is gone.
-  std::optional<Unexplained> forget(ReservationId id);
+  /// The reservation is gone. True if it was in the view.
+  bool forget(ReservationId id, const std::string& batch_id);
 
   /// Orphans that have just become old enough to act on. Each is returned once.
   std::vector<ReservationId> condemn_orphans(TimePoint now);

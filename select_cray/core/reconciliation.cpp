@@ -41,6 +41,7 @@ void Controller::on_inventory(const basil::Result<basil::Inventory>& inventory,
                                inventory->reservations.size()));
   }
   disposer_.observe(*inventory, requested_at);
+  notice_reused_ids(*inventory, requested_at);
   view_.update(*inventory, explain(*inventory), clock_.now());
   release_unexplained();
   synced_ = true;
@@ -54,6 +55,20 @@ void Controller::on_inventory(const basil::Result<basil::Inventory>& inventory,
   }
   for (const JobId id : open) {
     if (const auto found = jobs_.find(id); found != jobs_.end()) advance(found->second);
+  }
+}
+
+// ALPS has lost a running job's reservation if its id is another's now.
+void Controller::notice_reused_ids(const basil::Inventory& inventory, TimePoint requested_at) {
+  for (const auto& reservation : inventory.reservations) {
+    const auto owner = owners_.find(reservation.id);
+    if (owner == owners_.end() || disposer_.has(reservation.id)) continue;
+    const auto batch_id = batch_id_of(owner->second);
+    if (reservation.batch_id == batch_id || requested_at < jobs_.at(owner->second).reserved_at)
+      continue;
+    log(Severity::Error, owner->second,
+        fmt::format("ALPS has lost reservation {}", reservation.id.value()));
+    on_gone(reservation.id, batch_id);
   }
 }
 
@@ -72,7 +87,7 @@ std::map<ReservationId, Unexplained> Controller::explain(const basil::Inventory&
   for (const auto& reservation : inventory.reservations) {
     auto nodes = std::move(nodes_of[reservation.id]);
     nodes_of.erase(reservation.id);
-    if (gone_since_request_.contains(reservation.id)) continue;
+    if (gone_since_request_.contains({reservation.id, reservation.batch_id})) continue;
     if (const auto kind = claim(reservation, facts, nodes)) {
       unexplained[reservation.id] = {*kind, reservation.batch_id, reservation.user,
                                      reservation.time_stamp, std::move(nodes)};

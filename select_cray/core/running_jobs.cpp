@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <csignal>
 
 #include "basil/client/procedures.hpp"
@@ -12,25 +13,39 @@ void RunningJobs::switch_job(JobId job, ReservationId reservation, basil::Switch
   if (switches_.insert_or_assign(job, Switch{reservation, action}).second) run_switch(job);
 }
 
+// A running job's reservation may have been lost, and its id given to another.
 void RunningJobs::run_switch(JobId job) {
   const auto started = switches_.at(job);
-  basil::switch_and_wait(
-      client_, started.reservation, started.wanted,
-      [this, job, started](const basil::Result<void>& result) {
-        const auto latest = switches_.at(job);
-        if (!latest.forgotten && latest.wanted != started.wanted) return run_switch(job);
-        switches_.erase(job);
-        if (latest.forgotten) return on_idle(job);
-
-        std::optional<std::string> failure;
-        if (!result) {
-          failure = fmt::format("ALPS did not {} reservation {}: {}",
-                                started.wanted == basil::SwitchAction::Out ? "suspend" : "resume",
-                                started.reservation.value(), result.error().describe());
-          scheduler_.log(Severity::Error, fmt::format("job {}: {}", job.value(), *failure));
+  const auto done = [this, job, action = started.wanted](const basil::Result<void>& result) {
+    end_switch(job, action, result);
+  };
+  basil::list_reservations(
+      client_, [this, job, started, done](const basil::Result<basil::Inventory>& list) {
+        if (!list) return done(tl::unexpected{list.error()});
+        const auto listed =
+            std::ranges::find(list->reservations, started.reservation, &basil::Reservation::id);
+        if (listed == list->reservations.end() || listed->batch_id != batch_id_of(job)) {
+          return done(basil::failure(basil::Error::Kind::Refused, "it no longer exists"));
         }
-        scheduler_.switched(job, started.wanted, failure);
+        basil::switch_and_wait(client_, started.reservation, started.wanted, done);
       });
+}
+
+void RunningJobs::end_switch(JobId job, basil::SwitchAction action,
+                             const basil::Result<void>& result) {
+  const auto latest = switches_.at(job);
+  if (!latest.forgotten && latest.wanted != action) return run_switch(job);
+  switches_.erase(job);
+  if (latest.forgotten) return on_idle(job);
+
+  std::optional<std::string> failure;
+  if (!result) {
+    failure = fmt::format("ALPS did not {} reservation {}: {}",
+                          action == basil::SwitchAction::Out ? "suspend" : "resume",
+                          latest.reservation.value(), result.error().describe());
+    scheduler_.log(Severity::Error, fmt::format("job {}: {}", job.value(), *failure));
+  }
+  scheduler_.switched(job, action, failure);
 }
 
 void RunningJobs::warn(JobId job, ReservationId reservation) {

@@ -29,6 +29,7 @@ class RunningJobs {
   };
 
   void run_switch(JobId job);
+  void end_switch(JobId job, basil::SwitchAction action, const basil::Result<void>& result);
   void fetch_applications();
 
   basil::Client& client_;

@@ -30,6 +30,8 @@ void change_node(node_record_t& node, std::uint32_t state, std::string reason) {
     log_to_slurm(Severity::Error,
                  fmt::format("cannot update node {}: {}", node.name, slurm_strerror(code)));
   }
+  // Slurm forgets the reason only if the node happens to be idle.
+  if (reason.empty()) xfree(node.reason);
   schedule_node_save();
 }
 

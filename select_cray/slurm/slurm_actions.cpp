@@ -1,5 +1,6 @@
 #include <csignal>
 
+#include "select_cray/slurm/repairs.hpp"
 #include "select_cray/slurm/slurm_bridge.hpp"
 
 namespace select_cray {
@@ -52,10 +53,24 @@ std::map<JobId, JobFacts> SlurmBridge::look_up(const std::vector<JobId>& jobs) {
 void SlurmBridge::end_prolog(JobId id) { callbacks_.prolog_slurmctld(0, id.value(), false); }
 
 void SlurmBridge::launch(JobId id, const basil::Ticket& ticket) {
+  with_job(id, [&](job_record_t& job) { set_ticket(job, ticket); });
+  let_run(id);
+}
+
+void SlurmBridge::let_run(JobId id) {
   bool awaited = false;
   with_job(id, [&](job_record_t& job) {
-    set_ticket(job, ticket);
+    launch_deferred_.erase(id);
     if (in_epilog_.contains(id)) return;
+    // A second launch would end the script that is running. The front end knows whether one is.
+    if (maybe_launched_.contains(id)) {
+      if (job.front_end_ptr != nullptr && job.front_end_ptr->slurmd_start_time == 0) {
+        launch_deferred_.insert(id);
+        return;
+      }
+      if (job.time_last_active != 0) mark_as_launched(job);
+      maybe_launched_.erase(id);
+    }
     set_reason(job, "");
     // A front end's registration ends any batch job that it lacks and that was last heard of 5 s
     // ago.
@@ -102,9 +117,13 @@ void SlurmBridge::finish(JobId id) {
   {
     const SlurmLock lock{Access::Write};
     if (retired_) return;
-    if (auto* job = find_job_record(id.value())) set_ticket(*job, std::nullopt);
+    if (auto* job = find_job_record(id.value())) {
+      set_ticket(*job, std::nullopt);
+      if (lost_front_end_.contains(id)) recount_jobs_on(job->node_bitmap);
+    }
     holds_.drop(id, Cause::Ended);
-    undone_.erase(id);
+    for (auto* notes : {&undone_, &maybe_launched_, &launch_deferred_, &lost_front_end_})
+      notes->erase(id);
     in_prolog = in_prolog_.erase(id) > 0;
     in_epilog = in_epilog_.erase(id) > 0;
     was_put_back = put_back_.erase(id) > 0;
@@ -191,6 +210,7 @@ void SlurmBridge::tend(job_record_t& job) {
 // Slurm has no hook for the start of a grace period, for a submission, or for a job's reason.
 void SlurmBridge::sweep() {
   sweep_posted_ = false;
+  for (const JobId id : std::set{launch_deferred_}) let_run(id);
   std::vector<std::uint32_t> needy;
   {
     const SlurmLock lock{Access::Read};

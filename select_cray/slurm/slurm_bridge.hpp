@@ -45,6 +45,7 @@ class SlurmBridge final : public Scheduler {
   /// Runs `action` under the write locks, if the job is still there.
   void with_job(JobId id, const std::function<void(job_record_t&)>& action);
   void end_prolog(JobId id);
+  void let_run(JobId id);
   void refuse(job_record_t& job, const std::string& reason);
   void sweep();
   void tend(job_record_t& job);
@@ -60,6 +61,9 @@ class SlurmBridge final : public Scheduler {
   std::set<JobId> in_prolog_;  ///< Slurm awaits our callback for these, and for the next.
   std::set<JobId> in_epilog_;
   std::set<JobId> put_back_;
+  std::set<JobId> maybe_launched_;  ///< By an earlier controller, after its last saved state.
+  std::set<JobId> launch_deferred_;
+  std::set<JobId> lost_front_end_;
   std::set<JobId> undone_;  ///< Resumed because their suspension failed.
   bool undoing_switch_ = false;
   std::unique_ptr<Runtime> runtime_;

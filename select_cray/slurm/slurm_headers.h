@@ -28,9 +28,11 @@ extern "C" {
 #include "src/interfaces/accounting_storage.h"
 #include "src/interfaces/prep.h"
 #include "src/interfaces/select.h"
+#include "src/slurmctld/front_end.h"
 #include "src/slurmctld/locks.h"
 #include "src/slurmctld/state_save.h"
 #include "src/stepmgr/srun_comm.h"
+#include "src/stepmgr/stepmgr.h"
 // clang-format on
 
 #ifdef __cplusplus

@@ -1,5 +1,6 @@
 #include "select_cray/setup/slurm_setup.hpp"
 
+#include "select_cray/slurm/repairs.hpp"
 #include "select_cray/slurm/slurm_bridge.hpp"
 
 namespace select_cray {
@@ -35,18 +36,14 @@ SlurmBridge::SlurmBridge(const prep_callbacks_t& callbacks) : callbacks_{callbac
                      },
                  .each_second = [this] { sweep(); },
              });
+  assume_front_end_versions();
   for_each_job([this](job_record_t& job) { restore(job); });
 }
 
 void SlurmBridge::restore(job_record_t& job) {
   const JobId id{job.job_id};
   if (IS_JOB_CONFIGURING((&job)) || IS_JOB_COMPLETING((&job))) restored_.insert(id);
-  // Slurm is about to end this job again, and will count all its nodes as completing. If it had
-  // saved them as done, it would never count them back, and they would stay COMPLETING.
-  if (IS_JOB_COMPLETING((&job)) && job.nodes != nullptr) {
-    xfree(job.nodes_completing);
-    job.nodes_completing = xstrdup(job.nodes);
-  }
+  if (IS_JOB_COMPLETING((&job))) complete_all_nodes_again(job);
   const auto ticket = ticket_of(job);
   if (!ticket || !ticket->switched) return;
   if (IS_JOB_RUNNING((&job))) post_switch(job, basil::SwitchAction::In);
@@ -87,6 +84,10 @@ bool SlurmBridge::prolog(job_record_t& job) {
   JobStart start{id, user_of(job), nodes_.ids_of(job.node_bitmap), {}};
   if (job.batch_flag == 0) start.session = basil::PaggId{job.alloc_sid};
   start.restored = restored_.erase(id) > 0;
+  if (start.restored && job.batch_flag != 0) {
+    job.time_last_active = 0;  // Slurm sets it if the front end reports the job.
+    maybe_launched_.insert(id);
+  }
   runtime_->post([start = std::move(start), allocated = std::move(allocated),
                   shape = shape_of(job)](Controller& controller) mutable {
     start.params = reserve_params(shape, allocated, controller.settings().sub_allocate);
@@ -106,6 +107,7 @@ bool SlurmBridge::epilog(job_record_t& job) {
   end.never_asked = end.nodes.empty() || (!restored && job.details->prolog_running != 0);
   // Only for a restored job: end_time is rounded, and a time limit is noticed late.
   if (restored) end.ago = std::chrono::seconds{std::max<time_t>(0, time(nullptr) - job.end_time)};
+  if (job.front_end_ptr != nullptr && IS_NODE_DOWN(job.front_end_ptr)) lost_front_end_.insert(id);
   holds_.hold(id, Cause::Ended, end.nodes);
   holds_.drop(id, Cause::Suspending);
   runtime_->post([end = std::move(end)](Controller& controller) { controller.job_ended(end); });

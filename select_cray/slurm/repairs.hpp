@@ -1,0 +1,23 @@
+// Gaps in Slurm 24.11's front-end mode that would strand a node or end a job. Each has a test in
+// tests/slurm/restarts.sh. The caller holds the write locks.
+#pragma once
+
+#include "select_cray/slurm/records.hpp"
+
+namespace select_cray {
+
+/// Until a front end has registered or been saved, Slurm addresses it in protocol version 0, which
+/// no slurmd can read.
+void assume_front_end_versions();
+
+/// After a restart Slurm ends a COMPLETING job again, and counts all its nodes as completing. Those
+/// that it had saved as done it would never count back.
+void complete_all_nodes_again(job_record_t& job);
+
+/// When a job ends on a front end that is down, Slurm leaves its nodes allocated.
+void recount_jobs_on(bitstr_t* nodes);
+
+/// Ends CONFIGURING without sending a launch.
+void mark_as_launched(job_record_t& job);
+
+}  // namespace select_cray

@@ -1,0 +1,69 @@
+# Tests with the label "slurm" start real daemons. All others need only the mock.
+add_custom_target(tests)
+
+# Every shell function under a "# cluster:", "# mock:" or "# plain:" comment is a test.
+function(add_stories directory label)
+  file(GLOB files CONFIGURE_DEPENDS ${directory}/*.sh)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${files})
+  foreach(file IN LISTS files)
+    file(READ ${file} text)
+    string(REGEX MATCHALL "\n# (cluster|mock|plain):[^\n]*\n[a-z0-9_]+\\(\\)" headings "${text}")
+    string(REGEX MATCHALL "\n[a-z0-9_]+\\(" names "${headings}")
+    cmake_path(GET file STEM topic)
+    foreach(name IN LISTS names)
+      string(REGEX REPLACE "[\n(]" "" name ${name})
+      add_test(NAME ${topic}.${name}
+               COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/support/story ${file} ${name})
+      set_tests_properties(${topic}.${name} PROPERTIES LABELS ${label} TIMEOUT 240 SKIP_RETURN_CODE 77
+                           ENVIRONMENT SLURM_ALPS_BUILD=${PROJECT_BINARY_DIR})
+    endforeach()
+  endforeach()
+endfunction()
+
+function(add_test_program name)
+  add_executable(${name} EXCLUDE_FROM_ALL ${ARGN})
+  slurm_alps_target(${name})
+  # Tests fill in only the fields that they care about.
+  target_compile_options(${name} PRIVATE -Wno-missing-field-initializers)
+  target_link_libraries(${name} PRIVATE fmt::fmt)
+  add_dependencies(tests ${name})
+endfunction()
+
+add_test_program(simulate simulation/simulate.cpp simulation/slurm_model.cpp simulation/world.cpp)
+target_link_libraries(simulate PRIVATE cray_core mock_machine)
+if(SLURM_ALPS_SANITIZE)
+  add_test(NAME simulation COMMAND simulate --seeds 100)
+else()
+  add_test(NAME simulation COMMAND simulate --seeds 1000)
+endif()
+
+find_package(GTest REQUIRED)
+find_library(RAPIDCHECK_LIBRARY rapidcheck REQUIRED)
+
+add_test_program(unit_tests
+  unit/client_test.cpp unit/controller_test.cpp unit/cray_conf_test.cpp unit/mock_test.cpp
+  unit/property_test.cpp unit/release_test.cpp unit/reply_parser_test.cpp)
+target_link_libraries(unit_tests PRIVATE salps_logic mock_machine GTest::gmock_main ${RAPIDCHECK_LIBRARY})
+add_test(NAME unit COMMAND unit_tests)
+
+add_test_program(transport_tests mock/transport_test.cpp)
+target_link_libraries(transport_tests PRIVATE stepd_core GTest::gmock_main)
+add_test(NAME transport COMMAND mock-alps run --nodes 200 --http -- $<TARGET_FILE:transport_tests>)
+
+add_test_program(runtime_tests mock/runtime_test.cpp)
+target_link_libraries(runtime_tests PRIVATE cray_runtime GTest::gmock_main)
+add_test(NAME runtime COMMAND mock-alps run -- $<TARGET_FILE:runtime_tests>)
+set_tests_properties(unit transport runtime simulation PROPERTIES TIMEOUT 400)
+
+if(SLURM_ALPS_SANITIZE MATCHES fuzzer)
+  foreach(name cray_conf node_list reply_parser request_reader)
+    add_test_program(fuzz_${name} fuzz/${name}.cpp)
+    target_link_libraries(fuzz_${name} PRIVATE basil mock_machine -fsanitize=fuzzer)
+    add_test(NAME fuzz.${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/fuzz/run $<TARGET_FILE:fuzz_${name}> 5)
+  endforeach()
+endif()
+
+add_stories(mock commands)
+if(TARGET slurm_headers)
+  add_stories(slurm slurm)
+endif()

@@ -1,0 +1,11 @@
+#include "basil/config/cray_conf.hpp"
+
+#include <cstdlib>
+
+extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
+  // Whatever is included has the same text, so no real file is read.
+  const auto conf = basil::read_cray_conf(
+      "/cray.conf", [&](const std::string&) { return std::string{data, size}; });
+  if (conf.settings.max_concurrent_calls == 0 || basil::show(conf.settings).empty()) std::abort();
+  return 0;
+}

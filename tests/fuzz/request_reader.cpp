@@ -1,0 +1,15 @@
+#include <cstdlib>
+
+#include "basil/protocol/reply_parser.hpp"
+#include "tests/support/virtual_alps.hpp"
+
+// Whatever it is asked, the mock answers with a reply that the client can read.
+extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
+  testing_support::VirtualAlps alps{testing_support::tiny_nodes(3)};
+  alps.occupy(0);
+  alps.service.basil({data, size}, {}, [](const mock_alps::Answer& answer) {
+    const auto reply = basil::parse_reply(answer.text);
+    if (!reply && reply.error().kind != basil::Error::Kind::Refused) std::abort();
+  });
+  return 0;
+}

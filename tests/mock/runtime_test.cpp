@@ -1,0 +1,98 @@
+// The runtime's thread against many others, as in slurmctld. CI runs this under ThreadSanitizer.
+#include "select_cray/runtime/runtime.hpp"
+
+#include <sys/wait.h>
+
+#include <atomic>
+
+#include "basil/transport/files.hpp"
+#include "tests/support/helpers.hpp"
+#include "tests/support/recording_scheduler.hpp"
+
+namespace select_cray {
+namespace {
+
+using namespace testing_support;
+
+class Threads : public testing::Test {
+ protected:
+  RuntimeOptions options() {
+    const std::filesystem::path socket = std::getenv("MOCK_ALPS_SOCKET");
+    const auto conf = "apbasil=" + (socket.parent_path() / "apbasil").string() +
+                      " MetricsFile=" + scratch / "metrics";
+    return {.cray_conf = scratch.write("cray.conf", conf),
+            .nodes = node_ids({0, 1, 2, 3}),
+            .each_second = [this] { ++ticks; }};
+  }
+
+  static bool soon(const std::function<bool()>& condition) {
+    for (int tries = 0; tries < 6000 && !condition(); ++tries) std::this_thread::sleep_for(5ms);
+    return condition();
+  }
+
+  bool hears(const std::string& call) {
+    return soon([&] {
+      const std::lock_guard lock{slurm.mutex};
+      return std::ranges::count(slurm.calls, call) == 1;
+    });
+  }
+
+  void run_job(Runtime& runtime, JobId job, std::uint32_t nid) {
+    const auto nodes = node_ids({nid});
+    {
+      const std::lock_guard lock{slurm.mutex};
+      slurm.facts[job] = {"ines", true, {}, nodes};
+    }
+    runtime.post(
+        [=](Controller& core) { core.job_starting({job, "ines", nodes, {{.nodes = nodes}}}); });
+    EXPECT_TRUE(hears("launch " + batch_id_of(job)));
+    runtime.post([=](Controller& core) { core.job_ended({job, "ines", nodes, {}, false}); });
+    EXPECT_TRUE(hears("finish " + batch_id_of(job)));
+  }
+
+  Scratch scratch;
+  RecordingScheduler slurm;
+  std::atomic<int> ticks = 0;
+};
+
+TEST_F(Threads, JobsPostedFromManyThreadsAllRunAndAreCounted) {
+  Runtime runtime{slurm, options()};
+  {
+    std::vector<std::jthread> hooks;
+    hooks.reserve(4);
+    for (std::uint32_t nid = 0; nid < 4; ++nid) {
+      hooks.emplace_back([&, nid] {
+        for (std::uint32_t round = 1; round <= 5; ++round)
+          run_job(runtime, JobId{nid * 10 + round}, nid);
+      });
+    }
+  }
+  EXPECT_TRUE(soon([&] {
+    return basil::read_file(scratch / "metrics", 1 << 20)
+               .value_or("")
+               .find("slurm_alps_release_duration_seconds_count 20\n") != std::string::npos;
+  }));
+  EXPECT_GT(ticks, 0);
+}
+
+TEST_F(Threads, OutlivesATaskThatThrows) {
+  Runtime runtime{slurm, options()};
+  runtime.post([](Controller&) { throw std::runtime_error{"a bug"}; });
+  run_job(runtime, JobId{100}, 0);
+}
+
+TEST_F(Threads, StopsWhileOthersStillPostAndLeavesNoChild) {
+  for (int round = 0; round < 20; ++round) {
+    Runtime runtime{slurm, options()};
+    const std::jthread poster{[&] {
+      for (int count = 0; count < 200; ++count)
+        runtime.post([](Controller& core) { static_cast<void>(core.gauges()); });
+    }};
+    std::this_thread::sleep_for(round * 200us);  // A different moment each time.
+    runtime.stop();
+  }
+  EXPECT_EQ(::waitpid(-1, nullptr, WNOHANG), -1);
+}
+
+}  // namespace
+}  // namespace select_cray

@@ -1,0 +1,77 @@
+# shellcheck shell=bash disable=SC2016,SC2154,SC2034
+# Node states, and reservations that are not a job's.
+
+# cluster: --nodes 6 --cray InventoryInterval=1
+node_state_follows_alps_and_spares_running_jobs() {
+  start_bystander -w nid00000
+  mock-alps node 0 suspect
+  mock-alps node 1 down
+  xtprocadmin -k m interactive -n 2 >/dev/null
+  mock-alps node 3 absent
+  eventually prints 'nid[00000-00003]' sinfo -h -t drain -o %N
+  expect_eq "$(node_field nid00000 Reason)" "ALPS: node state is SUSPECT"
+  expect_eq "$(node_field nid00001 Reason)" "ALPS: node state is DOWN"
+  expect_eq "$(node_field nid00002 Reason)" "ALPS: node role is INTERACTIVE"
+  expect_eq "$(node_field nid00003 Reason)" "ALPS: node is absent from the inventory"
+  job=$(submit -N5 'aprun true')
+  mock-alps node 0-1 up
+  mock-alps node 2 batch
+  mock-alps node 3 present
+  eventually is "$job" COMPLETED
+}
+
+# cluster: --nodes 3 --cray InventoryInterval=1
+an_operators_drain_and_reason_are_never_overwritten() {
+  scontrol update NodeName=nid00000 State=DRAIN Reason="fan noise"
+  mock-alps node 0-2 down
+  eventually node_is nid00001 drained
+  scontrol update NodeName=nid00001 State=DRAIN Reason="new blade"
+  scontrol reconfigure
+  mock-alps node 0-2 up
+  eventually node_is nid00002 idle
+  expect_eq "$(sinfo -h -N -t drain -o %E | xargs)" "fan noise new blade"
+  scontrol update NodeName='nid[00000-00001]' State=RESUME
+}
+
+# cluster: --nodes 2
+a_job_sent_to_a_node_that_just_failed_moves_to_another() {
+  eventually logged 'ALPS lists'
+  mock-alps node 0 down
+  job=$(submit --no-requeue 'aprun -q printenv MOCK_ALPS_NID')
+  eventually is "$job" COMPLETED
+  expect_eq "$(<"$job.out")" 1
+  node_is nid00000 drained
+  mock-alps node 0 up
+  scontrol reconfigure
+}
+
+# cluster: --nodes 2 --cray InventoryInterval=1 --cray SyncTimeout=4
+nodes_held_without_a_job_are_withheld_then_drained_while_others_schedule() {
+  basilctl reserve --nodes 0 --batch-id 99999 >/dev/null
+  listed=$(stat_of full_inventories)
+  eventually has_at_least $((listed + 2)) full_inventories
+  wanting=$(submit -w nid00000 true)
+  other=$(submit true)
+  scontrol hold "$wanting"
+  eventually is "$other" COMPLETED
+  scontrol release "$wanting"
+  eventually mentions "held by reservation 1 (batch id 99999" node_field nid00000 Reason
+  eventually logged 'orphan reservation 1 .*OrphanAction=report'
+  expect_eq "$(history_of 99999)" reserved
+  expect_has "$(salps status)" "Orphan: batch id 99999"
+  basilctl release 1 >/dev/null
+  eventually is "$wanting" COMPLETED
+}
+
+# cluster: --nodes 2 --cray InventoryInterval=1 --cray OrphanAction=release --mock --interactive-nodes=1
+orphans_are_released_only_when_old_and_interactive_reservations_never() {
+  start_bystander
+  aprun sleep 600 >/dev/null &
+  interactive=$!
+  basilctl reserve --nodes 1 --batch-id 99999 >/dev/null
+  eventually has_had 99999 gone
+  expect_true "$(time_of 99999 released) - $(time_of 99999 reserved) >= 10000"
+  stays 2 prints "reserved claimed" history_of UNKNOWN
+  kill "$interactive"
+  mock-alps node 2 batch
+}

@@ -1,0 +1,216 @@
+# shellcheck shell=bash disable=SC2016,SC2154,SC2034
+# Any part may die at any stage of a job.
+
+# One job at each stage: running, ended but held by ALPS, in CONFIRM, and in RESERVE with its reply
+# still on the way. Then a fifth that wants the held node.
+stage_jobs() {
+  start_bystander
+  ended=$(start_job 'aprun sleep 600')
+  held_node=$(job_field "$ended" NodeList)
+  mock-alps fault add immortal --batch-id "$ended"
+  scancel "$ended"
+  eventually logged "\[$ended.batch\] .*done with step"
+  waiting=$(submit -w "$held_node" 'aprun true')
+  scontrol hold "$waiting"
+
+  mock-alps fault add late-reply --method CONFIRM --seconds 12 --count 1
+  confirming=$(submit 'aprun echo once')
+  eventually has_had "$confirming" confirmed
+  mock-alps fault add late-reply --method RESERVE --seconds 50 --count 1
+  reserving=$(submit 'aprun echo once')
+  eventually has_had "$reserving" reserved
+  scontrol release "$waiting"
+  await_saved_state "$reserving"
+}
+
+expect_every_stage_recovers() {
+  for job in "$reserving" "$confirming"; do
+    eventually is "$job" COMPLETED
+    expect_eq "$(history_of "$job")" "reserved confirmed claimed claim-ended released gone"
+  done
+  is "$ended" COMPLETING
+  is "$waiting" PENDING
+  mock-alps fault clear
+  eventually is "$waiting" COMPLETED
+  is "$ended" CANCELLED
+}
+
+# cluster: --nodes 4 --cray StepdReleaseTimeout=1
+a_reconfigure_at_every_stage_loses_nothing() {
+  stage_jobs
+  scontrol reconfigure
+  expect_every_stage_recovers
+}
+
+# cluster: --nodes 4 --cray StepdReleaseTimeout=1
+a_killed_controller_at_every_stage_loses_nothing() {
+  stage_jobs
+  cluster-daemon kill slurmctld
+  cluster-daemon start slurmctld
+  expect_every_stage_recovers
+}
+
+# cluster: --nodes 4 --cray StepdReleaseTimeout=1 --backup --slurm SlurmctldTimeout=5
+a_backup_takes_over_at_every_stage_and_hands_back() {
+  stage_jobs
+  expect_lacks "$(<"$CLUSTER_DIR/backup.log")" cray:
+  cluster-daemon kill slurmctld
+  eventually grep -q 'cray: ALPS lists' "$CLUSTER_DIR/backup.log"
+  expect_every_stage_recovers
+  cluster-daemon start slurmctld
+  eventually prints 2 grep -c 'cray: ALPS lists' "$CLUSTER_DIR/slurmctld.log"
+  job=$(submit 'aprun true')
+  eventually is "$job" COMPLETED
+  expect_eq "$(history_of "$job")" "reserved confirmed claimed claim-ended released gone"
+}
+
+# cluster: --nodes 4 --cray StepdReleaseTimeout=1
+a_killed_slurmd_at_every_stage_loses_nothing() {
+  stage_jobs
+  cluster-daemon kill slurmd
+  cluster-daemon start slurmd
+  patience=70 expect_every_stage_recovers
+}
+
+# cluster: --nodes 2 --requeue-delay 5
+a_controller_killed_before_it_saved_a_start_leaks_nothing() {
+  start_bystander
+  job=$(submit --hold 'aprun sleep 600')
+  await_saved_state "$job"
+  cp "$CLUSTER_DIR/state/job_state" old_state
+  scontrol release "$job"
+  eventually has_claim "$job"
+  cluster-daemon kill slurmctld
+  cp old_state "$CLUSTER_DIR/state/job_state"
+  cluster-daemon start slurmctld
+  eventually has_had "$job" released
+  logged "job $job: releasing reservation 2"
+  # Slurm does not end a script that it has forgotten, so its node must stay out of use.
+  next=$(submit true)
+  stays 3 is "$next" PENDING
+  apkill "$(apstat -r | awk '$1 == "A" && $2 == 2 { print $3 }')"
+  eventually is "$next" COMPLETED
+}
+
+# cluster: --nodes 2 --requeue-delay 5
+a_controller_killed_before_it_saved_a_launch_does_not_launch_again() {
+  start_bystander
+  mock-alps fault add latency --method RESERVE --seconds 7 --count 1
+  job=$(submit 'aprun sleep 600')
+  eventually is "$job" CONFIGURING
+  await_saved_state "$job"
+  cp "$CLUSTER_DIR/state/job_state" old_state
+  eventually has_claim "$job"
+  cluster-daemon kill slurmctld
+  cp old_state "$CLUSTER_DIR/state/job_state"
+  cluster-daemon start slurmctld
+  eventually logged "job $job: adopting reservation 2"
+  eventually is "$job" RUNNING
+  stays 3 is "$job" RUNNING
+  expect_eq "$(history_of "$job")" "reserved confirmed claimed"
+}
+
+# cluster: --nodes 2
+a_job_that_ends_while_the_controller_is_down_is_released_by_its_stepd() {
+  job=$(start_job 'aprun sh -c "until [ -e go ]; do sleep 0.1; done"')
+  cluster-daemon stop slurmctld
+  touch go
+  eventually has_had "$job" gone
+  cluster-daemon start slurmctld
+  eventually is "$job" COMPLETED
+}
+
+# cluster: --nodes 2 --slurm KillWait=2 --cray ApkillAfter=2
+the_controller_releases_for_a_killed_stepd() {
+  start_bystander
+  job=$(start_job 'aprun sleep 600')
+  kill -KILL "$(stepd_of "$job")"
+  scancel "$job"
+  patience=5 eventually has_had "$job" released
+  eventually is "$job" CANCELLED
+}
+
+# cluster: --nodes 2 --requeue-delay 5
+a_login_node_that_is_set_down_leaks_no_reservation() {
+  job=$(start_job --no-requeue 'aprun sleep 600')
+  scontrol update FrontendName=localhost State=DOWN Reason=test
+  eventually has_had "$job" gone
+  eventually is "$job" NODE_FAIL
+  scontrol update FrontendName=localhost State=RESUME
+}
+
+# cluster: --nodes 3
+slurm_answers_through_an_alps_outage_and_jobs_say_why_they_wait() {
+  start_bystander
+  ending=$(start_job 'aprun sleep 600')
+  mock-alps fault add outage
+  scancel "$ending"
+  cluster-daemon stop slurmctld
+  cluster-daemon start slurmctld
+  job=$(submit 'aprun true')
+  eventually mentions "ALPS gives no inventory" job_field "$job" Reason
+  is "$job" PENDING
+  is "$ending" COMPLETING
+  mock-alps fault clear
+  eventually is "$job" COMPLETED
+  eventually is "$ending" CANCELLED
+}
+
+# cluster: --nodes 2
+an_alps_that_restarts_and_reuses_ids_never_costs_the_new_holder() {
+  old=$(submit 'until [ -e go ]; do sleep 0.1; done')
+  eventually has_had "$old" confirmed
+  mock-alps restart --forget --downtime 1
+  start_bystander
+  expect_eq "$(reservation_of "$bystander")" 1
+  expect_has "$(salps status "$old")" "no longer lists reservation 1"
+  touch go
+  eventually is "$old" COMPLETED
+}
+
+# cluster: --nodes 2 --cleanup-delay 1
+a_changed_cray_conf_takes_effect_on_reconfigure() {
+  reconfigure_with SubAllocate=yes
+  job=$(submit -n 3 'aprun -n 4 true')
+  eventually is "$job" FAILED
+  expect_has "$(<"$job.out")" "claim exceeds"
+}
+
+# cluster: --nodes 3 --cleanup-delay 1
+a_broken_cray_conf_starts_no_job_and_costs_running_ones_nothing() {
+  start_bystander
+  running=$(start_job 'aprun sh -c "until [ -e go ]; do sleep 0.1; done"; aprun true')
+  cp "$CLUSTER_DIR/cray.conf" good
+  reconfigure_with ReleseTimeout=5
+  job=$(submit true)
+  eventually mentions "did you mean ReleaseTimeout" job_field "$job" Reason
+  logged "error: cray: .*cray.conf:[0-9]*: unknown key 'ReleseTimeout'"
+  touch go
+  eventually is "$running" COMPLETED
+  is "$job" PENDING
+  cp good "$CLUSTER_DIR/cray.conf"
+  scontrol reconfigure
+  eventually is "$job" COMPLETED
+}
+
+# cluster: --nodes 1
+a_half_configured_installation_says_so_and_runs_no_job() {
+  mv "$CLUSTER_DIR/plugstack.conf" .
+  scontrol reconfigure
+  job=$(submit 'touch ran')
+  eventually mentions "required spank_cray.so" job_field "$job" Reason
+  mv plugstack.conf "$CLUSTER_DIR"
+
+  cp "$SLURM_CONF" good
+  sed -i '/^PrEpPlugins/d' "$SLURM_CONF"
+  scontrol reconfigure
+  eventually mentions "must include prep/cray" job_field "$job" Reason
+  [[ ! -e ran ]] || fail "a job ran"
+
+  cluster-daemon stop slurmctld
+  sed 's,select/cray,select/linear,' good >"$SLURM_CONF"
+  cluster-daemon start slurmctld
+  eventually logged "SelectType is not select/cray"
+  eventually logged "job $job: the job has no reservation"
+  [[ ! -e ran ]] || fail "a job ran without a reservation"
+}

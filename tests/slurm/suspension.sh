@@ -1,0 +1,67 @@
+# shellcheck shell=bash disable=SC2016,SC2154,SC2034
+# scontrol suspend and resume.
+
+start_application() {
+  job=$(start_job 'aprun sh -c "echo \$\$ >pid; exec sleep 600"')
+  eventually test -s pid
+  pid=$(<pid)
+}
+
+# cluster: --nodes 1 --mock --switch-delay=2
+a_suspended_job_stops_and_lends_its_node_only_once_alps_has_switched() {
+  start_application
+  guest=$(submit 'aprun true')
+  scontrol suspend "$job"
+  eventually prints T process_state "$pid"
+  eventually is "$guest" COMPLETED
+  expect_true "$(time_of "$job" suspended) <= $(time_of "$guest" reserved)"
+  scontrol reconfigure
+  scontrol resume "$job"
+  eventually prints S process_state "$pid"
+  eventually has_had "$job" resumed
+  is "$job" RUNNING
+}
+
+# cluster: --nodes 1
+a_failed_suspension_resumes_the_job_and_says_why() {
+  start_application
+  mock-alps fault add permanent --method SWITCH
+  scontrol suspend "$job"
+  eventually mentions "ALPS did not suspend reservation 1" job_field "$job" Reason
+  stays 1 is "$job" RUNNING
+  expect_eq "$(process_state "$pid")" S
+}
+
+# cluster: --nodes 1
+a_failed_resumption_leaves_the_job_suspended_and_says_why() {
+  start_application
+  scontrol suspend "$job"
+  eventually has_had "$job" suspended
+  mock-alps fault add permanent --method SWITCH --count 1
+  scontrol resume "$job"
+  eventually mentions "ALPS did not resume reservation 1" job_field "$job" Reason
+  is "$job" SUSPENDED
+  scontrol resume "$job"
+  eventually prints S process_state "$pid"
+}
+
+# cluster: --nodes 1 --mock --switch-delay=2 --mock --fault=false-empty:count=3
+a_false_empty_status_is_not_taken_for_a_finished_switch() {
+  start_application
+  guest=$(submit true)
+  scontrol suspend "$job"
+  eventually is "$guest" COMPLETED
+  expect_true "$(time_of "$job" suspended) <= $(time_of "$guest" reserved)"
+  scontrol resume "$job"
+  eventually has_had "$job" resumed
+}
+
+# cluster: --nodes 1 --slurm KillWait=2
+a_suspended_job_can_be_cancelled() {
+  start_application
+  scontrol suspend "$job"
+  eventually has_had "$job" suspended
+  scancel "$job"
+  eventually is "$job" CANCELLED
+  is_dead "$pid"
+}

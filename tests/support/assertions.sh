@@ -1,0 +1,61 @@
+# shellcheck shell=bash
+# What every story can use.
+
+fail() {
+  echo "FAILED: $* (lines ${BASH_LINENO[*]})" >&2
+  exit 1
+}
+
+expect_eq() { [[ $1 == "$2" ]] || fail "got '$1', expected '$2'"; }
+expect_has() { [[ $1 == *"$2"* ]] || fail "'$2' is not in: $1"; }
+expect_lacks() { [[ $1 != *"$2"* ]] || fail "'$2' is in: $1"; }
+expect_true() { (($1)) || fail "not true: $1"; }
+
+# expect_failure STATUS TEXT COMMAND...: the command exits so, with TEXT on stderr.
+expect_failure() {
+  local status=0 said
+  said=$("${@:3}" 2>&1 >/dev/null) || status=$?
+  expect_eq "$status" "$1"
+  expect_has "$said" "$2"
+}
+
+eventually() { wait_until "${patience:-40}" "$@" || fail "still not true: $*"; }
+
+# prints TEXT COMMAND... and mentions TEXT COMMAND... are conditions for eventually.
+prints() { [[ $("${@:2}" 2>&1) == "$1" ]]; }
+mentions() { [[ $("${@:2}" 2>&1) == *"$1"* ]]; }
+
+# stays SECONDS COMMAND...: it holds throughout. Only for showing that something does not happen.
+stays() {
+  local until=$((${EPOCHREALTIME/./} + $1 * 1000000))
+  while ((${EPOCHREALTIME/./} < until)); do
+    "${@:2}" || fail "stopped being true: ${*:2}"
+    sleep 0.1
+  done
+}
+
+stat_of() { mock-alps stats | jq -r ".$1"; }
+has_at_least() { (($(stat_of "$2") >= $1)); }
+
+# history_of BATCH_ID: the kinds of event that the mock recorded for a job, in order.
+history_of() { mock-alps events --json | jq -r --arg id "$1" 'select(.batch_id == $id).event' | xargs; }
+
+# time_of BATCH_ID EVENT: when it first happened, in milliseconds.
+time_of() {
+  mock-alps events --json |
+    jq -s --arg id "$1" --arg event "$2" 'map(select(.batch_id == $id and .event == $event))[0].seconds * 1000 | floor'
+}
+
+process_state() { ps -o stat= -p "$1" | cut -c1; }
+is_dead() { [[ $(process_state "$1") == @(|Z) ]]; }
+
+show_evidence() {
+  [[ -z ${MOCK_ALPS_SOCKET:-} ]] || mock-alps events | tail -n 40
+  [[ -n ${CLUSTER_DIR:-} ]] || return 0
+  timeout 5 squeue -t all -o '%i %T %N %r' | head -n 20
+  timeout 5 sinfo -N -o '%N %T %E' | head -n 20
+  local log
+  for log in "$CLUSTER_DIR"/{slurm*,backup}.log ./*.out; do
+    [[ ! -f $log ]] || { echo "== $log" && grep -v 'lookup failure\|Invalid batch host' "$log" | tail -n 25; }
+  done
+}

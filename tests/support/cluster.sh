@@ -1,0 +1,57 @@
+# shellcheck shell=bash
+# What stories on a real Slurm can use.
+
+# submit [SBATCH_OPTION]... SCRIPT: prints the job id. The output goes to ID.out.
+submit() { sbatch --parsable --open-mode=append -o '%j.out' "${@:1:$#-1}" --wrap "${!#}"; }
+
+job_field() { squeue -h -t all -j "$1" -O "$2:" 2>/dev/null | xargs; }
+is() { [[ $(job_field "$1" State) == "$2" ]]; }
+node_field() { sinfo -h -N -n "$1" -O "$2:" | sort -u | xargs; }
+node_is() { [[ $(node_field "$1" StateLong) == "$2" ]]; }
+logged() { grep -q -- "$1" "$CLUSTER_DIR"/slurm*.log; }
+queue_is_empty() { [[ -z $(squeue -h) ]]; }
+has_had() { [[ " $(history_of "$1") " == *" $2 "* ]]; }
+has_claim() { [[ $(apstat -r) =~ batch:$1\ [^$'\n']*claim ]]; }
+reservation_of() { basilctl inventory --reservations-only --json | jq --arg id "$1" '.reservations[] | select(.batch_id == $id).id'; }
+stepd_of() { pgrep -x slurmstepd -s "$(mock-alps events | sed -n "s/.* confirmed .* batch_id=$1 .* pagg //p")"; }
+reconfigure_with() { printf '%s\n' "$@" >>"$CLUSTER_DIR/cray.conf" && scontrol reconfigure; }
+
+# An application that only SIGKILL ends. It writes its process id to stubborn.pid.
+# shellcheck disable=SC2016,SC2034  # for the stories, and expanded by the job
+stubborn='aprun sh -c '\''trap "" TERM; echo $$ >stubborn.pid; while :; do sleep 0.1; done'\'
+
+# start_job [SBATCH_OPTION]... SCRIPT: prints the job id once its aprun holds a claim.
+start_job() {
+  local job
+  job=$(submit "$@")
+  eventually has_claim "$job"
+  echo "$job"
+}
+
+# A job that is none of the story's business. check_promises wants it alive and untouched.
+start_bystander() { bystander=$(start_job "$@" 'aprun sleep 600'); }
+
+# Waits until the controller's saved state is as new as what it shows now.
+await_saved_state() {
+  touch marker
+  scontrol update JobId="$1" Comment="saved$RANDOM"
+  eventually test "$CLUSTER_DIR/state/job_state" -nt marker
+}
+
+# Every story ends here: the design's promises, from the mock's own record.
+check_promises() {
+  if [[ -n ${bystander:-} ]]; then
+    is "$bystander" RUNNING || fail "the bystander is $(job_field "$bystander" State)"
+    expect_eq "$(history_of "$bystander")" "reserved confirmed claimed"
+  fi
+  expect_eq "$(stat_of conflicts)" "${expected_conflicts:-0}"
+  expect_lacks "$(mock-alps events)" wrong-pagg
+  expect_lacks "$(scontrol show frontend)" DRAIN
+  ! logged 'internal error' || fail "a daemon logged an internal error"
+
+  mock-alps fault clear
+  scancel --user "$(id -un)"
+  eventually queue_is_empty
+  eventually prints 0 stat_of reservations
+  eventually prints idle sinfo -h -o %T
+}
