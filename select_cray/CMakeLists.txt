@@ -4,13 +4,21 @@ slurm_alps_library(cray_core
   setup/slurm_setup.cpp)
 target_link_libraries(cray_core PUBLIC basil PRIVATE fmt::fmt)
 
+find_package(nlohmann_json REQUIRED)
+
+slurm_alps_library(cray_accounting
+  accounting/accounting.cpp accounting/attempt.cpp accounting/attempt_json.cpp
+  accounting/attempt_store.cpp accounting/capmc.cpp)
+target_link_libraries(cray_accounting PUBLIC cray_core
+                      PRIVATE fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
+
 slurm_alps_library(cray_runtime runtime/metrics.cpp runtime/runtime.cpp)
-target_link_libraries(cray_runtime PUBLIC cray_core PRIVATE fmt::fmt Threads::Threads)
+target_link_libraries(cray_runtime PUBLIC cray_accounting PRIVATE fmt::fmt Threads::Threads)
 
 if(SLURM_ALPS_PROGRAMS)
   slurm_alps_library(salps_logic
     cli/check.cpp cli/elf_symbols.cpp cli/node_lines.cpp cli/slurm_conf.cpp cli/status.cpp)
-  target_link_libraries(salps_logic PUBLIC cray_core basil_cli)
+  target_link_libraries(salps_logic PUBLIC cray_accounting basil_cli)
 
   slurm_alps_program(salps cli/salps.cpp cli/commands.cpp)
   target_link_libraries(salps PRIVATE salps_logic CLI11::CLI11 nlohmann_json::nlohmann_json)
@@ -20,7 +28,13 @@ if(TARGET slurm_headers)
   slurm_alps_plugin(select_cray "select_p_*;plugin_*;init;fini" slurm/select_cray.c slurm/load_controller.c)
   slurm_alps_plugin(prep_cray "prep_p_*;plugin_*" slurm/prep_cray.c slurm/load_controller.c)
   slurm_alps_plugin(cray_controller "cray_controller"
-    slurm/cray_controller.cpp slurm/records.cpp slurm/repairs.cpp
+    slurm/accounting_records.cpp slurm/cray_controller.cpp slurm/records.cpp slurm/repairs.cpp
     slurm/slurm_actions.cpp slurm/slurm_hooks.cpp)
   target_link_libraries(cray_controller PRIVATE cray_runtime fmt::fmt)
+
+  find_package(HDF5 REQUIRED COMPONENTS C)
+  slurm_alps_program(cray-profile-writer accounting/profile_image.cpp accounting/profile_writer.cpp)
+  target_link_libraries(cray-profile-writer PRIVATE cray_accounting fmt::fmt HDF5::HDF5)
+  set_target_properties(cray-profile-writer PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
+  install(TARGETS cray-profile-writer RUNTIME DESTINATION ${CMAKE_INSTALL_LIBDIR}/slurm-alps COMPONENT plugins)
 endif()

@@ -67,6 +67,12 @@ Result<std::optional<basil::ReservationId>> BatchStep::confirm() {
   const auto ticket = record ? record->ticket : std::nullopt;
   if (ticket && !ticket->reservation) return std::nullopt;
   if (record) note_time_left(*record);
+  if (ticket && !ticket->unprofiled.empty()) {
+    notice_ = fmt::format(
+        "no profile is recorded for {}: ALPS cannot supply lustre or network, and energy and task "
+        "need ProfileHDF5Dir, energy also CapmcURL, in cray.conf",
+        ticket->unprofiled);
+  }
 
   basil::Connection alps{settings_, options_for(settings_, ticket ? ticket->dialect : std::nullopt),
                          context_.log};

@@ -40,6 +40,9 @@ class BatchStep {
   /// Before the script, which must not run unless this succeeds. A job without nodes has no id.
   basil::Result<std::optional<basil::ReservationId>> confirm();
 
+  /// What the job's owner should be told, once confirm() has succeeded. Usually empty.
+  [[nodiscard]] const std::string& notice() const { return notice_; }
+
   /// After the script. Whatever this leaves undone, the controller does.
   void release();
 
@@ -49,6 +52,7 @@ class BatchStep {
 
   StepContext context_;
   basil::Settings settings_;  ///< Read once, so that a job keeps those that it started with.
+  std::string notice_;
   std::optional<basil::Dialect> dialect_;
   std::optional<basil::ReleaseTarget> target_;
   basil::TimePoint time_limit_ = basil::kNever;

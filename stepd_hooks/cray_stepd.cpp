@@ -47,6 +47,7 @@ void confirm_or_requeue(const cray_step& given, cray_confirmation& result) {
   });
   const auto confirmed = step->confirm();
   if (confirmed) {
+    std::snprintf(result.notice, sizeof result.notice, "%s", step->notice().c_str());
     result.reservation = confirmed->value_or(basil::ReservationId{}).value();
     return;
   }

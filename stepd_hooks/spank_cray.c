@@ -112,8 +112,9 @@ int slurm_spank_task_init(spank_t spank, int argc, char** argv) {
   (void)spank;
   (void)argc;
   (void)argv;
+  /* By now stderr is the job's own. */
+  if (confirmation.notice[0]) dprintf(STDERR_FILENO, "cray: %s\n", confirmation.notice);
   if (!confirmation.failure[0]) return ESPANK_SUCCESS;
-  /* By now this goes to the job's own output. */
   slurm_error("cray: the script was not started: %s", confirmation.failure);
   return SLURM_ERROR;
 }

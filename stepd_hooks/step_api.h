@@ -33,6 +33,7 @@ struct cray_step {
 struct cray_confirmation {
   uint32_t reservation; /* 0 for a job without nodes. */
   char failure[1024];   /* Empty on success. */
+  char notice[512];     /* For the job's output, if not empty. */
 };
 
 struct cray_stepd_api {

@@ -41,7 +41,7 @@ find_package(GTest REQUIRED)
 find_library(RAPIDCHECK_LIBRARY rapidcheck REQUIRED)
 
 add_test_program(unit_tests
-  unit/client_test.cpp unit/controller_test.cpp unit/cray_conf_test.cpp unit/mock_test.cpp
+  unit/accounting_test.cpp unit/client_test.cpp unit/controller_test.cpp unit/cray_conf_test.cpp unit/mock_test.cpp
   unit/property_test.cpp unit/release_test.cpp unit/reply_parser_test.cpp)
 target_link_libraries(unit_tests PRIVATE salps_logic mock_machine GTest::gmock_main ${RAPIDCHECK_LIBRARY})
 add_test(NAME unit COMMAND unit_tests)
@@ -54,6 +54,10 @@ add_test_program(runtime_tests mock/runtime_test.cpp)
 target_link_libraries(runtime_tests PRIVATE cray_runtime GTest::gmock_main)
 add_test(NAME runtime COMMAND mock-alps run -- $<TARGET_FILE:runtime_tests>)
 set_tests_properties(unit transport runtime simulation PROPERTIES TIMEOUT 400)
+
+find_package(LibXml2 REQUIRED)
+add_test_program(bench_probe bench/probe.cpp)
+target_link_libraries(bench_probe PRIVATE basil LibXml2::LibXml2)
 
 if(SLURM_ALPS_SANITIZE MATCHES fuzzer)
   foreach(name cray_conf node_list reply_parser request_reader)

@@ -14,6 +14,7 @@ constexpr std::string_view kOpening = "ALPS/1 reservation=";
 std::string write_ticket(const Ticket& ticket) {
   auto text = fmt::format("{}{}", kOpening, ticket.reservation.value_or(ReservationId{}).value());
   if (ticket.dialect) text += fmt::format(" basil={}", name_of(*ticket.dialect));
+  if (!ticket.unprofiled.empty()) text += " unprofiled=" + ticket.unprofiled;
   if (ticket.switched) text += " switched";
   if (ticket.warned) text += " warned";
   return text;
@@ -29,6 +30,7 @@ std::optional<Ticket> read_ticket(std::string_view text) {
   if (*id != 0) ticket.reservation = ReservationId{*id};
   for (const auto word : words) {
     if (word.starts_with("basil=")) ticket.dialect = dialect_named(word.substr(6));
+    if (word.starts_with("unprofiled=")) ticket.unprofiled = word.substr(11);
     if (word == "switched") ticket.switched = true;
     if (word == "warned") ticket.warned = true;
   }

@@ -15,8 +15,9 @@ namespace basil {
 struct Ticket {
   std::optional<ReservationId> reservation;  ///< None for a job without nodes.
   std::optional<Dialect> dialect;
-  bool switched = false;  ///< It may be switched out.
-  bool warned = false;    ///< Its applications have been told of a preemption.
+  bool switched = false;     ///< It may be switched out.
+  bool warned = false;       ///< Its applications have been told of a preemption.
+  std::string unprofiled{};  ///< Series that its --profile will not get, joined by commas.
   bool operator==(const Ticket&) const = default;
 };
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <functional>
 #include <numeric>
 
@@ -117,6 +118,55 @@ Key orphan_action() {
           }};
 }
 
+constexpr std::array<std::pair<std::string_view, bool ProfileSeries::*>, 4> kSeries{
+    {{"Energy", &ProfileSeries::energy},
+     {"Task", &ProfileSeries::task},
+     {"Lustre", &ProfileSeries::lustre},
+     {"Network", &ProfileSeries::network}}};
+
+Key profile_default() {
+  return {"ProfileHDF5Default",
+          [](Settings& settings, std::string_view value) -> Complaint {
+            ProfileSeries series;
+            for (auto word : split(value, ',')) {
+              word = is_one_of(trim(word), {"Filesystem"}) ? "Lustre" : trim(word);
+              bool known = is_one_of(word, {"None"});
+              for (const auto& [name, member] : kSeries) {
+                if (is_one_of(word, {name, "All"})) known = series.*member = true;
+              }
+              if (!known) return "All, None, or a list of Energy, Task, Lustre and Network";
+            }
+            settings.profile_default = series;
+            return {};
+          },
+          [](const Settings& settings) -> Value {
+            std::string names;
+            for (const auto& [name, member] : kSeries) {
+              if (settings.profile_default.*member) names += fmt::format(",{}", name);
+            }
+            return names.empty() ? "None" : names.substr(1);
+          }};
+}
+
+Key profile_max_size() {
+  return {"ProfileHDF5MaxSize",
+          [](Settings& settings, std::string_view value) -> Complaint {
+            const auto digits = std::min(value.find_first_not_of("0123456789"), value.size());
+            const auto unit = value.substr(digits);
+            const int shift = is_one_of(unit, {"K", "KB", "KiB"})   ? 10
+                              : is_one_of(unit, {"M", "MB", "MiB"}) ? 20
+                                                                    : 0;
+            const auto bytes =
+                std::uint64_t{parse_number<std::uint32_t>(value.substr(0, digits)).value_or(0)}
+                << shift;
+            if ((shift == 0 && !unit.empty()) || bytes < (32 << 10) || bytes > (256 << 20))
+              return "a size from 32K to 256M";
+            settings.profile_max_bytes = static_cast<std::uint32_t>(bytes);
+            return {};
+          },
+          [](const Settings& settings) { return std::int64_t{settings.profile_max_bytes}; }};
+}
+
 const std::vector<Key>& keys() {
   static const std::vector<Key> kKeys{
       text("apbasil", &Settings::apbasil, Need::Required, "an absolute path or an http(s):// URL",
@@ -142,6 +192,15 @@ const std::vector<Key>& keys() {
       seconds("InventoryInterval", &Settings::inventory_interval, Zero::Refused),
       seconds("SyncTimeout", &Settings::sync_timeout, Zero::MeansNoLimit),
       orphan_action(),
+      text("CapmcURL", &Settings::capmc_url, Need::Optional, "an https:// URL",
+           [](std::string_view value) { return is_url(value, "https://"); }),
+      path("CapmcCACert", &Settings::capmc_ca_cert),
+      path("CapmcCert", &Settings::capmc_cert),
+      path("CapmcKey", &Settings::capmc_key),
+      seconds("EnergyInterval", &Settings::energy_interval, Zero::Refused),
+      path("ProfileHDF5Dir", &Settings::profile_dir),
+      profile_default(),
+      profile_max_size(),
       {"AlpsDir"},
       {"SDBdb"},
       {"SDBhost"},

@@ -10,6 +10,14 @@ namespace basil {
 
 enum class OrphanAction { Report, Release };
 
+struct ProfileSeries {
+  bool energy = false;
+  bool task = false;
+  bool lustre = false;
+  bool network = false;
+  bool operator==(const ProfileSeries&) const = default;
+};
+
 /// cray.conf. docs/cray.conf.md explains each key. A time of zero means "no limit" or "off".
 struct Settings {
   using Seconds = std::chrono::seconds;
@@ -34,6 +42,15 @@ struct Settings {
   Seconds inventory_interval{60};
   Seconds sync_timeout{3600};
   OrphanAction orphan_action = OrphanAction::Report;
+
+  std::string capmc_url;
+  std::string capmc_ca_cert;
+  std::string capmc_cert;
+  std::string capmc_key;
+  Seconds energy_interval{30};
+  std::string profile_dir;
+  ProfileSeries profile_default;
+  std::uint32_t profile_max_bytes = 4 << 20;
 
   /// The last row of the table of release modes: the controller ends applications with apkill.
   [[nodiscard]] bool signals_with_apkill() const {

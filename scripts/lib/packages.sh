@@ -9,8 +9,7 @@ build_packages=(
   python3-minimal util-linux zlib1g-dev
 )
 test_packages=(
-  bsdutils dpkg-dev file git go-md2man hdf5-tools libbenchmark-dev libgmock-dev libgtest-dev
-  librapidcheck-dev
+  bsdutils dpkg-dev file git go-md2man hdf5-tools libgmock-dev libgtest-dev librapidcheck-dev
 )
 accounting_packages=(mariadb-client-core mariadb-server-core)
 check_packages=(clang-19 clang-format-19 clang-tidy-19 libclang-rt-19-dev shellcheck)

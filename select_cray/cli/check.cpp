@@ -85,6 +85,13 @@ void check_slurm_conf(const SlurmConf& slurm, Findings& findings) {
     findings.fail(check, "there is no FrontendName line",
                   "Add one for each login node that runs slurmd.");
   }
+  if (const auto user = slurm.text("SlurmUser");
+      !user.empty() && user != "root" && user != slurm.text("SlurmdUser")) {
+    findings.warn(
+        check,
+        "SlurmUser is not root, and ALPS takes RESERVE and RELEASE for others only from root",
+        "Set SlurmUser=root.");
+  }
   const auto parameters = basil::to_upper(slurm.text("SelectTypeParameters"));
   if (std::ranges::any_of(std::array{"CR_CPU", "CR_CORE", "CR_SOCKET"},
                           [&](auto word) { return parameters.find(word) != std::string::npos; })) {
@@ -246,6 +253,27 @@ void check_nodes(const SlurmConf& slurm, const basil::Inventory& alps, Findings&
     findings.warn(check, "slurm.conf lacks the batch " + some_of(unused), regenerate);
   findings.ok_unless_noted(
       check, fmt::format("slurm.conf and ALPS agree on {} nodes", slurm.nodes.size()));
+}
+
+void check_profile_directory(const basil::Settings& settings, Findings& findings) {
+  const char* const check = "profiles";
+  const auto& directory = settings.profile_dir;
+  if (directory.empty()) {
+    if (settings.profile_default == basil::ProfileSeries{}) return;
+    return findings.warn(check, "ProfileHDF5Default is set without ProfileHDF5Dir",
+                         "Set the directory too.");
+  }
+  std::error_code error;
+  const auto space = fs::space(directory, error);
+  if (error || !fs::is_directory(directory, error) || ::access(directory.c_str(), W_OK) != 0) {
+    findings.fail(check, directory + " is not a directory that you can write",
+                  "Create it on the controller, owned by SlurmUser.");
+  } else if (space.available < settings.profile_max_bytes) {
+    findings.warn(check, directory + " is full",
+                  "Make room, or change ProfileHDF5Dir and reconfigure. Profiles wait meanwhile.");
+  }
+  findings.ok_unless_noted(check,
+                           fmt::format("{} has {} MiB free", directory, space.available >> 20));
 }
 
 void check_paths(const basil::Settings& settings, Findings& findings) {

@@ -44,6 +44,7 @@ void check_plugins(const SlurmInstallation& slurm, Findings& findings);
 void check_plugstack(const SlurmInstallation& slurm, Findings& findings);
 void check_timeouts(const SlurmConf& slurm, const basil::Settings& settings, Findings& findings);
 void check_nodes(const SlurmConf& slurm, const basil::Inventory& alps, Findings& findings);
+void check_profile_directory(const basil::Settings& settings, Findings& findings);
 void check_paths(const basil::Settings& settings, Findings& findings);
 
 }  // namespace select_cray::cli

@@ -13,6 +13,7 @@
 #include "basil/client/procedures.hpp"
 #include "basil/protocol/text.hpp"
 #include "basil/transport/child_process.hpp"
+#include "select_cray/accounting/capmc.hpp"
 #include "select_cray/cli/check.hpp"
 #include "select_cray/cli/node_lines.hpp"
 #include "select_cray/cli/status.hpp"
@@ -114,6 +115,34 @@ std::optional<Inventory> check_alps(basil::Connection& alps, const basil::Settin
   return std::move(*inventory);
 }
 
+void check_capmc(basil::EventLoop& loop, const basil::Settings& settings,
+                 const Inventory& inventory, Findings& findings) {
+  const char* const check = "capmc";
+  const auto capmc = connect_to_capmc(loop, settings);
+  const auto node = std::ranges::find_if(inventory.nodes, &basil::Node::up_for_batch);
+  if (!capmc || node == inventory.nodes.end()) return;
+  using std::filesystem::perms;
+  std::error_code error;
+  const auto& key = settings.capmc_key.empty() ? settings.capmc_cert : settings.capmc_key;
+  const auto mode = std::filesystem::status(key, error).permissions();
+  if (!error && (mode & (perms::group_read | perms::others_read)) != perms::none) {
+    findings.fail(check, key + " is readable by others, and it can power nodes off",
+                  "chmod 600 it, and keep it on the controller only.");
+  }
+  const auto reading = loop.wait<EnergyReading>(
+      [&](auto done) { read_energy(loop, *capmc, {node->id.value()}, done); });
+  if (!reading.trouble.empty()) {
+    return findings.fail(
+        check, reading.trouble,
+        "Run this on the controller; check CapmcURL, CapmcCACert, CapmcCert and CapmcKey.");
+  }
+  const double age = unix_now() - reading.samples.at(node->id.value()).time;
+  if (age > 30)
+    findings.warn(check, fmt::format("CAPMC's samples are {:.0f} s old", age),
+                  "Synchronise the SMW's clock with this one.");
+  findings.ok_unless_noted(check, fmt::format("CAPMC answers, with a sample {:.0f} s old", age));
+}
+
 int report(const Findings& findings, bool as_json) {
   constexpr std::array kLevels{"ok", "warning", "error"};
   Json json = Json::array();
@@ -200,8 +229,11 @@ void print_status(std::vector<StatusRow> rows, const Options& options) {
   constexpr std::size_t kWatched = 15;
   if (options.watch) {
     if (::isatty(STDOUT_FILENO) != 0) fmt::print("\x1b[H\x1b[2J");
-    std::ranges::stable_partition(rows,
-                                  [](const StatusRow& row) { return !row.explanation.empty(); });
+    const auto is_plain = [](const StatusRow& row) { return row.explanation.empty(); };
+    std::vector<StatusRow> plain;
+    std::ranges::copy_if(rows, std::back_inserter(plain), is_plain);
+    std::erase_if(rows, is_plain);
+    rows.insert(rows.end(), plain.begin(), plain.end());
   }
   fmt::print("{:%H:%M:%S}  jobs: {} running, {} completing; ALPS: {} reservations, {} claims\n",
              fmt::localtime(std::time(nullptr)), running, completing, reservations, claims);
@@ -262,6 +294,8 @@ int check(const Options& options) {
   cray.settings.xml_log.clear();
   basil::Connection alps{cray.settings};
   const auto inventory = check_alps(alps, cray.settings, findings);
+  if (inventory) check_capmc(alps.loop, cray.settings, *inventory, findings);
+  check_profile_directory(cray.settings, findings);
 
   const char* const named = std::getenv("SLURM_CONF");
   const std::string slurm_path = named != nullptr ? named : basil::beside_slurm_conf("slurm.conf");

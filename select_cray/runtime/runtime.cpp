@@ -40,7 +40,8 @@ ControllerOptions configure(const RuntimeOptions& options, Scheduler& scheduler)
 }  // namespace
 
 struct Runtime::Parts {
-  Parts(basil::EventLoop& event_loop, Scheduler& slurm, ControllerOptions options)
+  Parts(basil::EventLoop& event_loop, Scheduler& slurm, ControllerOptions options,
+        const AccountingOptions& accounting_options)
       : loop{event_loop},
         scheduler{slurm},
         transport{basil::make_transport(
@@ -51,7 +52,8 @@ struct Runtime::Parts {
                    [this](int signal, const auto& applications, auto done) {
                      apkill(signal, applications, std::move(done));
                    },
-                   counted(std::move(options))} {}
+                   counted(std::move(options))},
+        accounting{loop, client, scheduler, controller.settings(), accounting_options} {}
 
   basil::ClientOptions counted(basil::ClientOptions options) {
     options.on_call = [this](const basil::CallRecord& call) { metrics.count_call(call); };
@@ -110,6 +112,7 @@ struct Runtime::Parts {
   std::unique_ptr<basil::Transport> transport;
   basil::Client client;
   Controller controller;
+  Accounting accounting;
   TimePoint next_metrics{};
   std::future<basil::Result<void>> metrics_write;
   bool metrics_fail = false;
@@ -132,6 +135,8 @@ void Runtime::stop() {
   post([this](Controller&) { stopping_ = true; });
 }
 
+Accounting& Runtime::accounting() { return parts_->accounting; }
+
 void Runtime::run() noexcept {
   sigset_t all;
   sigfillset(&all);
@@ -148,7 +153,8 @@ void Runtime::run() noexcept {
 }
 
 void Runtime::serve() {
-  parts_ = std::make_unique<Parts>(*loop_, scheduler_, configure(options_, scheduler_));
+  parts_ = std::make_unique<Parts>(*loop_, scheduler_, configure(options_, scheduler_),
+                                   options_.accounting);
   loop_->call_after(1s, [this] { tick(); });
   while (!stopping_) {
     try {

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "basil/transport/event_loop.hpp"
+#include "select_cray/accounting/accounting.hpp"
 #include "select_cray/core/controller.hpp"
 
 namespace select_cray {
@@ -17,6 +18,7 @@ struct RuntimeOptions {
   std::function<std::string()> check_setup{};
   /// Runs on the thread every second.
   std::function<void()> each_second{};
+  AccountingOptions accounting{};
 };
 
 /// The one thread that reads cray.conf, talks to ALPS and runs the core. Slurm's hooks only post
@@ -32,6 +34,8 @@ class Runtime {
   void post(std::function<void(Controller&)> task);
   /// Does not wait, so it is safe under a lock that the thread may want.
   void stop();
+  /// Only on the runtime's thread.
+  Accounting& accounting();
 
  private:
   struct Parts;

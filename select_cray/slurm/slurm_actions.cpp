@@ -1,5 +1,7 @@
 #include <csignal>
 
+#include "select_cray/accounting/capmc.hpp"
+#include "select_cray/slurm/accounting_records.hpp"
 #include "select_cray/slurm/repairs.hpp"
 #include "select_cray/slurm/slurm_bridge.hpp"
 
@@ -53,8 +55,30 @@ std::map<JobId, JobFacts> SlurmBridge::look_up(const std::vector<JobId>& jobs) {
 void SlurmBridge::end_prolog(JobId id) { callbacks_.prolog_slurmctld(0, id.value(), false); }
 
 void SlurmBridge::launch(JobId id, const basil::Ticket& ticket) {
-  with_job(id, [&](job_record_t& job) { set_ticket(job, ticket); });
+  std::optional<Attempt> attempt;
+  std::optional<basil::ProfileSeries> asked;
+  with_job(id, [&](job_record_t& job) {
+    set_ticket(job, ticket);
+    if (in_epilog_.contains(id) || !ticket.reservation) return;
+    attempt = attempt_of(job, nodes_.ids_of(job.node_bitmap), unix_now());
+    asked = profile_asked_by(job);
+  });
+  auto amended = ticket;
+  if (attempt) amended.unprofiled = runtime_->accounting().begin(std::move(*attempt), asked);
+  if (amended != ticket) with_job(id, [&](job_record_t& job) { set_ticket(job, amended); });
   let_run(id);
+}
+
+bool SlurmBridge::record_energy(const Attempt& attempt) {
+  {
+    // Until the job has completed, its batch step may still end and overwrite the TRES.
+    const SlurmLock lock{Access::Read};
+    if (retired_) return false;
+    const auto* job = find_job_record(attempt.job);
+    if (job != nullptr && job->db_index == attempt.db_index && IS_JOB_COMPLETING(job)) return false;
+  }
+  send_energy(attempt);
+  return true;
 }
 
 void SlurmBridge::let_run(JobId id) {

@@ -46,6 +46,7 @@ class SlurmBridge final : public Scheduler {
   void with_job(JobId id, const std::function<void(job_record_t&)>& action);
   void end_prolog(JobId id);
   void let_run(JobId id);
+  bool record_energy(const Attempt& attempt);
   void refuse(job_record_t& job, const std::string& reason);
   void sweep();
   void tend(job_record_t& job);

@@ -1,5 +1,7 @@
 #include "select_cray/setup/slurm_setup.hpp"
 
+#include "select_cray/accounting/capmc.hpp"
+#include "select_cray/slurm/accounting_records.hpp"
 #include "select_cray/slurm/repairs.hpp"
 #include "select_cray/slurm/slurm_bridge.hpp"
 
@@ -35,9 +37,18 @@ SlurmBridge::SlurmBridge(const prep_callbacks_t& callbacks) : callbacks_{callbac
                        return problem.empty() ? missing_stepd_hooks(plugstack) : problem;
                      },
                  .each_second = [this] { sweep(); },
+                 .accounting = {text_of(slurm_conf.state_save_location) + "/cray_accounting",
+                                profile_writer_path(),
+                                [this](const Attempt& attempt) { return record_energy(attempt); }},
              });
   assume_front_end_versions();
-  for_each_job([this](job_record_t& job) { restore(job); });
+  std::set<JobId> on_nodes;
+  for_each_job([&](job_record_t& job) {
+    if (!IS_JOB_RUNNING((&job)) && !IS_JOB_SUSPENDED((&job)) && !IS_JOB_COMPLETING((&job))) return;
+    on_nodes.emplace(job.job_id);
+    restore(job);
+  });
+  runtime_->post([this, on_nodes](Controller&) { runtime_->accounting().end_all_but(on_nodes); });
 }
 
 void SlurmBridge::restore(job_record_t& job) {
@@ -45,15 +56,20 @@ void SlurmBridge::restore(job_record_t& job) {
   if (IS_JOB_CONFIGURING((&job)) || IS_JOB_COMPLETING((&job))) restored_.insert(id);
   if (IS_JOB_COMPLETING((&job))) complete_all_nodes_again(job);
   const auto ticket = ticket_of(job);
-  if (!ticket || !ticket->switched) return;
-  if (IS_JOB_RUNNING((&job))) post_switch(job, basil::SwitchAction::In);
-  if (IS_JOB_SUSPENDED((&job))) {
-    bitstr_t* nodes = nullptr;
-    node_name2bitmap(job.nodes, true, &nodes, nullptr);
-    holds_.hold(id, Cause::Suspending, nodes_.ids_of(nodes));
-    FREE_NULL_BITMAP(nodes);
-    post_switch(job, basil::SwitchAction::Out);
-  }
+  if (!ticket || !ticket->reservation || restored_.contains(id)) return;
+
+  // Slurm has not built the job's bitmap yet.
+  bitstr_t* bitmap = nullptr;
+  node_name2bitmap(job.nodes, true, &bitmap, nullptr);
+  const auto nodes = nodes_.ids_of(bitmap);
+  FREE_NULL_BITMAP(bitmap);
+  runtime_->post([this, attempt = attempt_of(job, nodes, static_cast<double>(job.start_time)),
+                  asked = profile_asked_by(job)](Controller&) {
+    runtime_->accounting().begin(attempt, asked);
+  });
+  if (!ticket->switched) return;
+  if (IS_JOB_SUSPENDED((&job))) holds_.hold(id, Cause::Suspending, nodes);
+  post_switch(job, IS_JOB_SUSPENDED((&job)) ? basil::SwitchAction::Out : basil::SwitchAction::In);
 }
 
 void SlurmBridge::retire() {
@@ -110,7 +126,11 @@ bool SlurmBridge::epilog(job_record_t& job) {
   if (job.front_end_ptr != nullptr && IS_NODE_DOWN(job.front_end_ptr)) lost_front_end_.insert(id);
   holds_.hold(id, Cause::Ended, end.nodes);
   holds_.drop(id, Cause::Suspending);
-  runtime_->post([end = std::move(end)](Controller& controller) { controller.job_ended(end); });
+  runtime_->post([this, when = unix_now() - basil::to_seconds(end.ago),
+                  end = std::move(end)](Controller& controller) {
+    controller.job_ended(end);
+    runtime_->accounting().end(end.id, when);
+  });
   return true;
 }
 

@@ -210,7 +210,9 @@ a_mass_cancel_leaves_slurm_answering_while_alps_is_slow() {
   done
   expect_eq "$(stat_of apkill)" 0
   expect_eq "$(stat_of full_inventories)" "$inventories"
-  expect_true "$(stat_of calls.RELEASE) + $(stat_of queries.INVENTORY) - $lists <= 3 * 40"
+  expect_true "$(stat_of calls.RELEASE) <= 3 * 40"
+  # One list at a time from the controller and one from the login node, each taking a second.
+  expect_true "$(stat_of queries.INVENTORY) - $lists <= 2 * ($SECONDS - $began) + 10"
   expect_true "$(find "$CLUSTER_DIR/spool" -name 'waiter.*' | wc -l) == 3"
 }
 

@@ -1,0 +1,145 @@
+# shellcheck shell=bash disable=SC2016,SC2154,SC2034
+# Energy and profiles. The mock's nodes draw 300 W under an application and 100 W otherwise.
+
+until_go='aprun -B sh -c "until [ -e go ]; do sleep 0.2; done"'
+joules_of() { sacct -nXDP -j "$1" -o ConsumedEnergyRaw | head -n 1; }
+has_joules() { [[ $(joules_of "$1") == [1-9]* ]]; }
+comment_of() { sacct -nXDP -j "$1" -o SystemComment | head -n 1; }
+await_samples() { eventually has_at_least $(($(stat_of capmc) + $1)) capmc; }
+profile_of() { echo "profiles/$(id -un)/$1.${2:-0}.h5"; }
+values_in() { h5dump -y -w 0 "$1" "$2" "$3" | awk '/DATA \{/ && !done { on = 1; next } on && /^ {3}\}/ { on = 0; done = 1 } on' | tr -d ',{}"' | xargs; }
+use_profiles() { mkdir -p profiles && reconfigure_with "ProfileHDF5Dir=$PWD/profiles" "$@"; }
+
+# What the mock's own record says that the job's nodes used under its application, less and plus
+# one sample interval: the job's own start and end lie just outside that.
+expect_joules_near_the_mocks() {
+  eventually has_joules "$1"
+  local used=$((($(time_of "$1" claim-ended) - $(time_of "$1" claimed)) * 300 * $2 / 1000)) recorded
+  recorded=$(joules_of "$1")
+  expect_true "$recorded >= $used - 300 * $2 && $recorded <= $used + 300 * $2"
+}
+
+# cluster: --accounting --capmc --nodes 3 --cray EnergyInterval=1
+energy_reaches_sacct_whole_across_a_reconfigure_a_kill_and_an_outage() {
+  job=$(start_job -N2 -n2 "$until_go")
+  await_samples 2
+  scontrol reconfigure
+  await_samples 2
+  mock-alps fault add outage --method CAPMC
+  await_saved_state "$job"
+  cluster-daemon kill slurmctld
+  cluster-daemon start slurmctld
+  eventually logged 'energy is not being measured in full.*504'
+  mock-alps fault clear
+  mock-alps fault add short-reply --count 2
+  await_samples 4
+  touch go
+  expect_joules_near_the_mocks "$job" 2
+  expect_eq "$(sacct -nXP -j "$job" -o State,DerivedExitCode)" "COMPLETED|0:0"
+  expect_lacks "$(comment_of "$job")" incomplete
+  eventually prints "" ls "$CLUSTER_DIR/state/cray_accounting"
+}
+
+# cluster: --accounting --capmc --nodes 3 --cray EnergyInterval=1
+a_counter_reset_or_an_outage_is_marked_and_never_wraps_or_reads_as_zero() {
+  reset=$(start_job -n1 "$until_go")
+  await_samples 3
+  mock-alps node 0 reset-energy
+  scontrol reconfigure
+  await_samples 3
+  touch go
+  eventually has_joules "$reset"
+  expect_true "$(joules_of "$reset") >= 600 && $(joules_of "$reset") <= ($(time_of "$reset" gone) - $(time_of "$reset" reserved) + 1000) * 300 / 1000"
+  eventually mentions "energy incomplete" comment_of "$reset"
+
+  mock-alps fault add permanent --method CAPMC
+  blind=$(submit 'aprun sleep 1')
+  patience=10 eventually is "$blind" COMPLETED
+  patience=60 eventually mentions "energy incomplete" comment_of "$blind"
+  expect_eq "$(sacct -nXP -j "$blind" -o ConsumedEnergy)" ""
+}
+
+# cluster: --accounting --capmc --nodes 1 --cray EnergyInterval=1 --requeue-delay 5 --mock --fault=stale:seconds=2
+each_attempt_of_a_requeued_job_gets_its_own_energy_from_a_lagging_capmc() {
+  job=$(start_job -n1 "$until_go")
+  await_samples 5
+  scontrol requeue "$job"
+  expect_joules_near_the_mocks "$job" 1
+  expect_eq "$(sacct -nXDP -j "$job" -o State | head -n 1)" REQUEUED
+}
+
+# cluster: --capmc --nodes 1 --cray EnergyInterval=1
+a_damaged_state_file_is_set_aside_and_its_stretch_marked() {
+  job=$(start_job -n1 "$until_go")
+  await_samples 3
+  cluster-daemon stop slurmctld
+  truncate -s 50 "$CLUSTER_DIR/state/cray_accounting/$job.0.json"
+  cluster-daemon start slurmctld
+  eventually logged "$job.0.json is unusable, and is set aside"
+  touch go
+  eventually logged "job $job: .*energy incomplete"
+  test -s "$CLUSTER_DIR/state/cray_accounting/$job.0.json.damaged"
+}
+
+# cluster: --capmc --nodes 1
+capmc_wants_the_controllers_certificate() {
+  expect_has "$(salps check)" "CAPMC answers"
+  sed -i '/^CapmcCert\|^CapmcKey/d' "$CLUSTER_DIR/cray.conf"
+  expect_has "$(salps check || true)" "check CapmcURL"
+  expect_eq "$(stat_of capmc)" 1
+}
+
+# cluster: --capmc --nodes 3 --cray EnergyInterval=1
+a_profile_has_power_energy_and_apruns_and_is_written_only_when_asked_for() {
+  use_profiles
+  plain=$(submit 'aprun true')
+  job=$(start_job -N2 -n2 --profile=all "$until_go")
+  await_samples 5
+  scontrol reconfigure
+  await_samples 2
+  expect_eq "$(find profiles -type f)" ""
+  touch go
+  file=$(profile_of "$job")
+  eventually test -e "$file"
+  expect_eq "$(find profiles -type f)" "$file"
+  expect_has "$(values_in -d /apruns "$file")" " sh"
+  expect_eq "$(values_in -a /power/units "$file") $(values_in -a /energy/units "$file") $(values_in -a /format_version "$file")" "W J 1"
+  expect_true "$(values_in -d /power "$file" | xargs -n 1 | grep -c '^\(29[89]\|30[01]\)') >= 6"
+  expect_has "$(<"$job.out")" "no profile is recorded for lustre,network"
+  expect_lacks "$(<"$plain.out")" profile
+}
+
+# cluster: --nodes 1 --cray ProfileHDF5Default=Task
+a_profile_waits_for_a_missing_directory_and_follows_a_changed_one() {
+  reconfigure_with "ProfileHDF5Dir=$PWD/missing"
+  job=$(submit 'aprun sleep 2')
+  opted_out=$(submit --profile=none true)
+  eventually is "$opted_out" COMPLETED
+  eventually logged "job $job: .*profile is not written yet.*No such file"
+  use_profiles
+  eventually test -e "$(profile_of "$job")"
+  expect_has "$(values_in -d /apruns "$(profile_of "$job")")" sleep
+  expect_eq "$(find profiles -type f | wc -l)" 1
+}
+
+# cluster: --nodes 1
+a_profile_belongs_to_its_user_who_cannot_redirect_it() {
+  ((EUID == 0)) || exit 77
+  use_profiles
+  as_nobody() { submit --uid=nobody --gid=nogroup --export=ALL --profile=task "$1"; }
+  first=$(as_nobody 'aprun -q id -un')
+  eventually test -e "profiles/nobody/$first.0.h5"
+  expect_eq "$(<"$first.out") $(stat -c %U:%a profiles/nobody "profiles/nobody/$first.0.h5" | xargs)" "nobody nobody:700 nobody:600"
+
+  echo precious >victim
+  second=$(as_nobody "cd profiles/nobody; ln -s $PWD/victim \$SLURM_JOB_ID.0.h5; ln -s $PWD/victim .\$SLURM_JOB_ID.0.h5.part")
+  eventually is "$second" COMPLETED
+  eventually prints "regular file" stat -c %F "profiles/nobody/$second.0.h5"
+  expect_eq "$(<victim)" precious
+
+  mv profiles/nobody elsewhere
+  ln -s "$PWD/elsewhere" profiles/nobody
+  third=$(as_nobody true)
+  eventually logged "job $third: .*must be a directory and no link"
+  [[ ! -e elsewhere/$third.0.h5 ]] || fail "the link was followed"
+}

@@ -1,0 +1,88 @@
+# shellcheck shell=bash disable=SC2016,SC2154,SC2034
+# Preemption by partition and by QOS, with and without a grace time. One cluster serves each kind:
+# every victim has a node, and a partition or QOS, of its own.
+
+recorded_states() { sacct -nXDP -j "$1" -o State | xargs; }
+
+# The application counts its SIGTERMs and leaves after the first. The script then starts a
+# checkpoint aprun, and ends as $1 says.
+victim_script() {
+  echo 'aprun -q sh -c '\''trap "echo warned; n=1" TERM; touch ready.$SLURM_JOB_ID; until [ -n "$n" ]; do sleep 0.1; done; sleep 2'\''
+    aprun -q echo checkpoint; '"$1"
+}
+
+# expect_preemption MODE GRACE ENDING NODE VICTIM_OPTION PREEMPTOR_OPTION
+expect_preemption() {
+  local mode=$1 grace=$2 victim preemptor
+  victim=$(submit -w "$4" "$5" "$(victim_script "$3")")
+  eventually test -e "ready.$victim"
+  preemptor=$(submit -w "$4" "$6" 'aprun sleep 600')
+  patience=90 eventually has_claim "$preemptor"
+
+  expect_true "$(time_of "$victim" gone) <= $(time_of "$preemptor" reserved)"
+  if ((grace > 0)); then
+    expect_eq "$(grep -x 'warned\|checkpoint' "$victim.out" | xargs)" "warned checkpoint"
+    expect_has "$(history_of "$victim")" "claimed signalled claim-ended claimed claim-ended released"
+  else
+    expect_lacks "$(history_of "$victim")" signalled
+  fi
+  if [[ $mode == cancel ]]; then
+    eventually is "$victim" PREEMPTED
+    expect_has "$(grep "^JobId=$victim " "$CLUSTER_DIR/jobcomp.log")" JobState=PREEMPTED
+    eventually prints PREEMPTED recorded_states "$victim"
+  else
+    eventually is "$victim" PENDING
+    expect_eq "$(job_field "$victim" RestartCnt)" 1
+    eventually mentions PENDING recorded_states "$victim"
+    [[ $(recorded_states "$victim") == @(PREEMPTED|REQUEUED)\ PENDING ]] || fail "$(recorded_states "$victim")"
+  fi
+}
+
+# each_case FUNCTION: calls it with MODE GRACE ENDING NODE NAME for every case, all at once.
+each_case() {
+  local index=0 case pids=() pid
+  for case in 'cancel 0 true' 'requeue 0 true' 'cancel 8 true' 'cancel 8 false' 'cancel 8 kill_self' 'cancel 8 linger' \
+    'requeue 8 true' 'requeue 8 false'; do
+    read -r mode grace ending <<<"$case"
+    [[ $ending != kill_self ]] || ending='kill -KILL $$'
+    [[ $ending != linger ]] || ending='sleep 600'
+    "$1" "$mode" "$grace" "$ending" "nid0000$index" "case$index" &
+    pids+=($!) index=$((index + 1))
+  done
+  for pid in "${pids[@]}"; do wait "$pid"; done
+}
+
+# cluster: --accounting --nodes 8 --cleanup-delay 1 --slurm PreemptType=preempt/partition_prio --slurm PreemptMode=CANCEL
+partition_preemption_warns_once_and_is_recorded_as_such() {
+  one() {
+    scontrol create PartitionName="low_$5" Nodes="$4" PriorityTier=1 PreemptMode="$1" GraceTime="$2"
+    scontrol create PartitionName="high_$5" Nodes="$4" PriorityTier=9
+    expect_preemption "${@:1:4}" "--partition=low_$5" "--partition=high_$5"
+  }
+  each_case one
+}
+
+# cluster: --accounting --nodes 8 --cleanup-delay 1 --slurm PreemptType=preempt/qos --slurm PreemptMode=CANCEL --slurm AccountingStorageEnforce=qos
+qos_preemption_warns_once_and_is_recorded_as_such() {
+  one() {
+    flock . sacctmgr -Qi add qos "low_$5" PreemptMode="$1" GraceTime="$2"
+    flock . sacctmgr -Qi add qos "high_$5" Preempt="low_$5"
+    flock . sacctmgr -Qi modify user "$(id -un)" set "QOS+=low_$5,high_$5"
+    scontrol create PartitionName="$5" Nodes="$4"
+    eventually sbatch --test-only -Q -p "$5" "--qos=high_$5" --wrap true
+    SBATCH_PARTITION=$5 expect_preemption "${@:1:4}" "--qos=low_$5" "--qos=high_$5"
+  }
+  each_case one
+}
+
+# cluster: --nodes 1 --slurm PreemptType=preempt/partition_prio --slurm PreemptMode=CANCEL --slurm 'PartitionName=batch Nodes=ALL Default=YES GraceTime=60' --slurm 'PartitionName=high Nodes=ALL PriorityTier=9'
+a_reconfigure_during_grace_does_not_warn_again() {
+  victim=$(start_job "$stubborn")
+  eventually test -s stubborn.pid
+  submit -p high true >/dev/null
+  eventually has_had "$victim" signalled
+  scontrol reconfigure
+  stays 3 prints 1 stat_of apkill
+  kill -KILL "$(<stubborn.pid)"
+  eventually is "$victim" PREEMPTED
+}
