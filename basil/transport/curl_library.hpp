@@ -6,14 +6,12 @@
 
 namespace basil {
 
-#define BASIL_CURL_FUNCTIONS(F)                                                                    \
-  F(global_init)                                                                                   \
-  F(easy_init)                                                                                     \
-  F(easy_setopt)                                                                                   \
-  F(easy_getinfo)                                                                                  \
-  F(easy_cleanup) F(easy_strerror) F(slist_append) F(slist_free_all) F(multi_init) F(multi_setopt) \
-      F(multi_add_handle) F(multi_remove_handle) F(multi_socket_action) F(multi_info_read)         \
-          F(multi_cleanup)
+// clang-format off
+#define BASIL_CURL_FUNCTIONS(F)                                                               \
+  F(global_init) F(easy_init) F(easy_setopt) F(easy_getinfo) F(easy_cleanup) F(easy_strerror) \
+  F(slist_append) F(slist_free_all) F(multi_init) F(multi_setopt) F(multi_add_handle)         \
+  F(multi_remove_handle) F(multi_socket_action) F(multi_info_read) F(multi_cleanup)
+// clang-format on
 
 /// libcurl, loaded on first use. It pulls in some thirty libraries, which every job's slurmstepd
 /// would otherwise load and never call.

@@ -15,6 +15,21 @@ void complete_all_nodes_again(job_record_t& job) {
   job.nodes_completing = xstrdup(job.nodes);
 }
 
+void keep_batch_step(job_record_t& job) {
+  slurm_step_id_t id{};
+  id.job_id = job.job_id;
+  id.step_id = SLURM_BATCH_SCRIPT;
+  id.step_het_comp = NO_VAL;
+  const step_record_t* const step = find_step_record(&job, &id);
+  if (step == nullptr || step->step_layout == nullptr) return;
+  hostlist_t* const nodes = hostlist_create(job.nodes);
+  char* const first = hostlist_shift(nodes);
+  xfree(step->step_layout->node_list);
+  step->step_layout->node_list = xstrdup(first != nullptr ? first : "");
+  std::free(first);
+  hostlist_destroy(nodes);
+}
+
 void recount_jobs_on(bitstr_t* nodes) {
   if (nodes == nullptr) return;
   const auto each_node = [nodes](bitstr_t* among, auto visit) {

@@ -1,5 +1,5 @@
 // Gaps in Slurm 24.11's front-end mode that would strand a node or end a job. Each has a test in
-// tests/slurm/restarts.sh. The caller holds the write locks.
+// tests/slurm. The caller holds the write locks.
 #pragma once
 
 #include "select_cray/slurm/records.hpp"
@@ -13,6 +13,10 @@ void assume_front_end_versions();
 /// After a restart Slurm ends a COMPLETING job again, and counts all its nodes as completing. Those
 /// that it had saved as done it would never count back.
 void complete_all_nodes_again(job_record_t& job);
+
+/// After a restart Slurm drops a batch step, because it names a front end and not a node. With
+/// slurmdbd it then ignores the script's end, and the job runs on until its time limit.
+void keep_batch_step(job_record_t& job);
 
 /// When a job ends on a front end that is down, Slurm leaves its nodes allocated.
 void recount_jobs_on(bitstr_t* nodes);

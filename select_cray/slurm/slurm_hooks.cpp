@@ -55,6 +55,7 @@ void SlurmBridge::restore(job_record_t& job) {
   const JobId id{job.job_id};
   if (IS_JOB_CONFIGURING((&job)) || IS_JOB_COMPLETING((&job))) restored_.insert(id);
   if (IS_JOB_COMPLETING((&job))) complete_all_nodes_again(job);
+  keep_batch_step(job);
   const auto ticket = ticket_of(job);
   if (!ticket || !ticket->reservation || restored_.contains(id)) return;
 

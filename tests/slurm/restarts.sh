@@ -72,6 +72,14 @@ a_killed_slurmd_at_every_stage_loses_nothing() {
   patience=70 expect_every_stage_recovers
 }
 
+# cluster: --nodes 1 --accounting
+with_slurmdbd_a_job_still_ends_after_a_reconfigure() {
+  job=$(start_job 'aprun sh -c "until [ -e go ]; do sleep 0.1; done"')
+  scontrol reconfigure
+  touch go
+  patience=4 eventually is "$job" COMPLETED
+}
+
 # cluster: --nodes 2 --requeue-delay 5
 a_controller_killed_before_it_saved_a_start_leaks_nothing() {
   start_bystander
