@@ -10,6 +10,14 @@ slurm_alps_library(basil
   transport/child_process.cpp transport/curl_library.cpp transport/event_loop.cpp
   transport/files.cpp transport/http_transport.cpp transport/spawn.cpp transport/xml_log.cpp)
 add_library(Basil::basil ALIAS basil)
+# The public surface, which every later release must keep. Other headers are free to change.
+target_sources(basil PUBLIC FILE_SET HEADERS BASE_DIRS ${PROJECT_SOURCE_DIR} FILES
+  client/client.hpp client/connection.hpp client/procedures.hpp
+  config/cray_conf.hpp config/settings.hpp config/slurm_syntax.hpp
+  protocol/dialect.hpp protocol/error.hpp protocol/ids.hpp protocol/messages.hpp
+  protocol/node_list.hpp protocol/reply_parser.hpp protocol/request_writer.hpp
+  release/release_tracker.hpp release/release_watcher.hpp
+  transport/clock.hpp transport/event_loop.hpp transport/transport.hpp)
 # libcurl's headers only: the library is loaded on first use.
 target_include_directories(basil SYSTEM PRIVATE ${CURL_INCLUDE_DIRS})
 target_link_libraries(basil

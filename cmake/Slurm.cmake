@@ -36,5 +36,4 @@ function(slurm_alps_plugin name exports)
   target_link_options(${name} PRIVATE LINKER:--version-script=${map} LINKER:-z,lazy LINKER:--as-needed)
   set_target_properties(${name} PROPERTIES PREFIX "" LINK_DEPENDS ${map}
                         INSTALL_RPATH "$ORIGIN" BUILD_WITH_INSTALL_RPATH ON)
-  install(TARGETS ${name} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/slurm-alps COMPONENT plugins)
 endfunction()

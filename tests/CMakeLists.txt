@@ -67,6 +67,10 @@ if(SLURM_ALPS_SANITIZE MATCHES fuzzer)
   endforeach()
 endif()
 
+# Only so that the linters see it. tests/slurm/packages.sh builds it as its own project.
+add_test_program(reserve_a_node ../examples/reserve_a_node.cpp)
+target_link_libraries(reserve_a_node PRIVATE Basil::basil)
+
 add_stories(mock commands)
 if(TARGET slurm_headers)
   add_stories(slurm slurm)

@@ -3,13 +3,13 @@
 # shellcheck disable=SC2034  # the lists are for the scripts that source this file
 
 build_packages=(
-  bzip2 ca-certificates ccache cmake g++ jq libboost1.81-dev libcli11-dev libcurl4-openssl-dev
-  libexpected-dev libfmt-dev libhdf5-dev libmariadb-dev libmunge-dev libnss-wrapper libssl-dev
-  libxml2-dev make munge ninja-build nlohmann-json3-dev openssl perl pkg-config procps
-  python3-minimal util-linux zlib1g-dev
+  bzip2 ca-certificates ccache cmake dpkg-dev file g++ go-md2man jq libboost1.81-dev libcli11-dev
+  libcurl4-openssl-dev libexpected-dev libfmt-dev libhdf5-dev libmariadb-dev libmunge-dev
+  libnss-wrapper libssl-dev libxml2-dev make munge ninja-build nlohmann-json3-dev openssl perl
+  pkg-config procps python3-minimal util-linux zlib1g-dev
 )
 test_packages=(
-  bsdutils dpkg-dev file git go-md2man hdf5-tools libgmock-dev libgtest-dev librapidcheck-dev
+  bsdutils git groff-base hdf5-tools libgmock-dev libgtest-dev librapidcheck-dev
 )
 accounting_packages=(mariadb-client-core mariadb-server-core)
 check_packages=(clang-19 clang-format-19 clang-tidy-19 libclang-rt-19-dev shellcheck)

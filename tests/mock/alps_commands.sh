@@ -161,7 +161,9 @@ a_clone_has_the_nodes_of_its_capture() {
   query='<BasilRequest protocol="1.3" method="QUERY" type="INVENTORY"/>'
   mock-alps run --machine xk7:2,knl:1 -- sh -c "mock-alps node 1 down; echo '$query' | apbasil" >capture.xml
   nodes='.nodes | map(del(.reservations, .compute_units))'
-  for capture in capture.xml ${BASIL_SAMPLES:+"$BASIL_SAMPLES"/{slurm-gele-inventory-10,torque-get-inventory,torque-get-inventory-13}.xml}; do
+  captures=(capture.xml)
+  [[ -z ${BASIL_SAMPLES:-} ]] || captures+=("$BASIL_SAMPLES"/{slurm-gele-inventory-10,torque-get-inventory,torque-get-inventory-13}.xml)
+  for capture in "${captures[@]}"; do
     expect_eq "$(mock-alps run --clone "$capture" -- basilctl inventory --json | jq -c "$nodes")" \
       "$(basilctl inventory --json --file "$capture" | jq -c "$nodes")"
   done

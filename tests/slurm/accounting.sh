@@ -8,7 +8,7 @@ comment_of() { sacct -nXDP -j "$1" -o SystemComment | head -n 1; }
 await_samples() { eventually has_at_least $(($(stat_of capmc) + $1)) capmc; }
 profile_of() { echo "profiles/$(id -un)/$1.${2:-0}.h5"; }
 values_in() { h5dump -y -w 0 "$1" "$2" "$3" | awk '/DATA \{/ && !done { on = 1; next } on && /^ {3}\}/ { on = 0; done = 1 } on' | tr -d ',{}"' | xargs; }
-use_profiles() { mkdir -p profiles && reconfigure_with "ProfileHDF5Dir=$PWD/profiles" "$@"; }
+use_profiles() { mkdir -p profiles && reconfigure_with "ProfileHDF5Dir=$PWD/profiles"; }
 
 # What the mock's own record says that the job's nodes used under its application, less and plus
 # one sample interval: the job's own start and end lie just outside that.
@@ -142,4 +142,49 @@ a_profile_belongs_to_its_user_who_cannot_redirect_it() {
   third=$(as_nobody true)
   eventually logged "job $third: .*must be a directory and no link"
   [[ ! -e elsewhere/$third.0.h5 ]] || fail "the link was followed"
+}
+
+# replace_writer SCRIPT: SCRIPT runs before each profile writer, to stand in for a bad file system.
+replace_writer() {
+  if [[ ! -d plugins ]]; then
+    cp -r "$build_dir/lib/slurm-alps" plugins
+    sed -i "s,^PluginDir=,&$PWD/plugins:," "$SLURM_CONF"
+  fi
+  printf '#!/bin/sh\n%s\nexec "%s" "$@"\n' "$1" "$build_dir/lib/slurm-alps/cray-profile-writer" >writer
+  install writer plugins/cray-profile-writer
+  scontrol reconfigure
+}
+
+# cluster: --nodes 1 --cray ProfileHDF5Default=Task
+a_full_or_hung_profile_directory_costs_a_warning_and_no_job_or_profile() {
+  use_profiles
+  replace_writer 'trap "" XFSZ; ulimit -f 1'
+  first=$(submit 'aprun true')
+  eventually logged "job $first: .*profile is not written yet.*cannot write"
+  expect_eq "$(job_field "$first" State) $(find profiles -type f)" "COMPLETED "
+
+  replace_writer "touch '$PWD/hung'; sleep 600"
+  eventually test -e hung
+  second=$(submit 'aprun true')
+  third=$(submit 'aprun true')
+  patience=20 eventually is "$third" COMPLETED
+  eventually logged "job $first: .*profile is not written yet.*30"
+
+  replace_writer true
+  for job in "$first" "$second" "$third"; do eventually test -s "$(profile_of "$job")"; done
+}
+
+# plain:
+a_profile_stays_under_its_cap_when_every_part_is_full() {
+  # As many rows and apruns as Attempt keeps for 8 nodes under the smallest cap.
+  jq -n --arg user "$(id -un)" --argjson uid "$(id -u)" --argjson gid "$(id -g)" '[range(8)] as $nodes |
+    {version: 1, job: 7, number: 2, $user, $uid, $gid, reservation: 9, db_index: 0, tres: "", start: 100, end: 200,
+     interval: 1, energy_owed: false, nodes: [$nodes[] | {nid: ., joules: 9, measured: 100, sampled_at: 200, counter: 9}],
+     profile: {with_energy: true, max_bytes: 32768, samples: 100, stride: 4, apruns_dropped: 5, newest_apid: 1,
+       rows: [range(33) + 1 | {time: (100 + .), joules: [$nodes[] as $n | . * 300], measured: [$nodes[] as $n | .]}],
+       apruns: [range(128) | {apid: ., command: "a.out", width: 1, first_seen: 100, last_seen: 101}]}}' |
+    "$build_dir/lib/slurm-alps/cray-profile-writer" .
+  file=$(id -un)/7.2.h5
+  expect_true "$(stat -c %s "$file") <= 32768"
+  expect_eq "$(values_in -a /thinned_by "$file") $(values_in -a /apruns_dropped "$file")" "4 5"
 }

@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2016,SC2154,SC2034
+# shellcheck shell=bash disable=SC2016,SC2154,SC2034,SC2317
 # Preemption by partition and by QOS, with and without a grace time. One cluster serves each kind:
 # every victim has a node, and a partition or QOS, of its own.
 

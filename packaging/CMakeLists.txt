@@ -1,0 +1,79 @@
+# What "cmake --install" installs, in three components, each of which cpack makes a package of.
+include(CMakePackageConfigHelpers)
+
+set(config_dir ${CMAKE_INSTALL_LIBDIR}/cmake/Basil)
+write_basic_package_version_file(BasilConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+install(TARGETS basil EXPORT Basil ARCHIVE COMPONENT library FILE_SET HEADERS COMPONENT library)
+install(EXPORT Basil FILE BasilTargets.cmake NAMESPACE Basil:: DESTINATION ${config_dir} COMPONENT library)
+install(FILES BasilConfig.cmake ${CMAKE_CURRENT_BINARY_DIR}/BasilConfigVersion.cmake
+        DESTINATION ${config_dir} COMPONENT library)
+
+find_program(MD2MAN go-md2man)
+if(NOT MD2MAN)
+  message(WARNING "go-md2man was not found, so no man page is built")
+endif()
+
+function(install_man_page name section component)
+  if(NOT MD2MAN)
+    return()
+  endif()
+  set(page ${PROJECT_SOURCE_DIR}/docs/${name}.md)
+  set(output ${CMAKE_CURRENT_BINARY_DIR}/${name}.${section})
+  set(script ${CMAKE_CURRENT_SOURCE_DIR}/ManPage.cmake)
+  add_custom_command(OUTPUT ${output} DEPENDS ${page} ${script} VERBATIM
+    COMMAND ${CMAKE_COMMAND} -DPAGE=${page} -DSECTION=${section} -DVERSION=${PROJECT_VERSION}
+            -DMD2MAN=${MD2MAN} -DOUTPUT=${output} -P ${script})
+  add_custom_target(man_${name} ALL DEPENDS ${output})
+  install(FILES ${output} DESTINATION ${CMAKE_INSTALL_MANDIR}/man${section} COMPONENT ${component})
+endfunction()
+
+function(install_command name component)
+  install(TARGETS ${name} RUNTIME COMPONENT ${component})
+  install_man_page(${name} 1 ${component})
+  install(FILES completion.bash RENAME ${name} COMPONENT ${component}
+          DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
+endfunction()
+
+if(SLURM_ALPS_PROGRAMS)
+  install_command(basilctl slurm)
+  install_command(salps slurm)
+  install_command(mock-alps mock)
+  set(tools_dir ${CMAKE_INSTALL_LIBEXECDIR}/mock-alps)
+  install(TARGETS apbasil RUNTIME DESTINATION ${tools_dir} COMPONENT mock)
+  foreach(name aprun apkill apstat xtprocadmin)
+    install(FILES $<TARGET_FILE_DIR:apbasil>/${name} DESTINATION ${tools_dir} COMPONENT mock)
+  endforeach()
+endif()
+
+if(TARGET slurm_headers)
+  install(TARGETS select_cray prep_cray cray_controller cray-profile-writer spank_cray cray_stepd
+          DESTINATION ${CMAKE_INSTALL_LIBDIR}/slurm-alps COMPONENT slurm)
+  set(plugins "the plugins for Slurm ${slurm_version}, configured with --enable-front-end")
+else()
+  set(plugins "no plugins, since it was built without Slurm")
+endif()
+install_man_page(cray.conf 5 slurm)
+install(FILES cray.conf.example ${PROJECT_SOURCE_DIR}/README.md TYPE DOC COMPONENT slurm)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs TYPE DOC COMPONENT slurm)
+
+set(CPACK_GENERATOR DEB)
+set(CPACK_PACKAGE_CONTACT "slurm-alps" CACHE STRING "The packages' Maintainer field")
+set(CPACK_PACKAGE_DIRECTORY ${PROJECT_BINARY_DIR})
+set(CPACK_STRIP_FILES ON)
+set(CPACK_DEB_COMPONENT_INSTALL ON)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_SECTION admin)
+
+# libcurl is loaded on first use, so dpkg-shlibdeps cannot see it. Slurm is no dependency, because
+# no distribution packages 24.11 in front-end mode; "salps check" compares the versions.
+set(CPACK_DEBIAN_SLURM_PACKAGE_NAME slurm-alps)
+set(CPACK_DEBIAN_SLURM_PACKAGE_DEPENDS "libcurl4 (>= 7.80)")
+set(CPACK_DEBIAN_SLURM_DESCRIPTION "Holds salps, basilctl and ${plugins}.")
+set(CPACK_DEBIAN_MOCK_PACKAGE_NAME mock-alps)
+set(CPACK_DEBIAN_MOCK_DESCRIPTION "Holds a mock ALPS to test against. It needs neither Slurm nor a Cray.")
+set(CPACK_DEBIAN_LIBRARY_PACKAGE_NAME libbasil-dev)
+set(CPACK_DEBIAN_LIBRARY_PACKAGE_SECTION libdevel)
+set(CPACK_DEBIAN_LIBRARY_PACKAGE_DEPENDS "libcurl4 (>= 7.80), libexpected-dev, libfmt-dev, libxml2-dev")
+set(CPACK_DEBIAN_LIBRARY_DESCRIPTION "Holds the C++20 client library for ALPS's BASIL protocol.")
+include(CPack)

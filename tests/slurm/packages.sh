@@ -1,0 +1,106 @@
+# shellcheck shell=bash disable=SC2016,SC2154,SC2034
+# What gets installed, tried outside the checkout and with nothing of build/ on PATH.
+
+unpack_packages() {
+  PATH=${PATH#"$build_dir/bin:"}
+  cpack --config "$build_dir/CPackConfig.cmake" -B "$PWD/debs" >cpack.log 2>&1 || fail "$(<cpack.log)"
+  local package
+  for package in debs/*.deb; do dpkg-deb --extract "$package" root; done
+}
+
+# expect_example_to_run CMAKE_OPTION: builds a copy of examples/ as a project of its own.
+expect_example_to_run() {
+  cp -r "$project_dir/examples" example
+  cmake -S example -B example/build -G Ninja "$@" >/dev/null
+  cmake --build example/build --parallel 2
+  expect_eq "$(mock-alps run --cleanup-delay 1 -- sh -c 'example/build/reserve_a_node "$(id -un)" && mock-alps stats | jq .reservations' | xargs)" \
+    "reserved 1 confirmed gone 0"
+}
+
+# plain:
+the_packages_run_a_job_and_a_cancel_and_build_the_example() {
+  unpack_packages
+  expect_eq "$(ls root/usr/bin)" $'basilctl\nmock-alps\nsalps'
+  expect_has "$(dpkg-deb --contents debs/mock-alps_*.deb)" usr/libexec/mock-alps/xtprocadmin
+  expect_lacks "$(dpkg-deb --contents debs/slurm-alps_*.deb)" libexec
+  for library in libcurl4 libhdf5 libxml2 libstdc++6; do expect_has "$(dpkg-deb --field debs/slurm-alps_*.deb Depends)" $library; done
+  expect_lacks "$(dpkg-deb --field debs/mock-alps_*.deb Depends)" slurm
+
+  "$project_dir/scripts/cluster" --no-build --prefix root/usr --nodes 2 --cleanup-delay 1 -- bash -ec '
+    salps check >&2
+    sbatch -Q --wait -N2 -o first.out --wrap "aprun -q -n2 -N1 echo ran"
+    job=$(sbatch --parsable -o /dev/null --wrap "aprun sh -c \"touch started; exec sleep 600\"")
+    timeout 60 sh -c "until [ -e started ]; do sleep 0.1; done"
+    scancel "$job"
+    timeout 60 sh -c "while squeue -h | grep -q .; do sleep 0.1; done"
+    grep -o "/.*cray_controller.so" "/proc/$(cluster-daemon pid slurmctld)/maps" | sort -u >loaded
+    mock-alps stats | jq -c "[.calls.RESERVE, .reservations, .apkill]" >counted'
+  expect_eq "$(xargs <first.out) $(<counted)" "ran ran [2,0,0]"
+  expect_has "$(<loaded)" "$(realpath root)/usr/lib"
+
+  PATH=$PWD/root/usr/bin:$PATH
+  expect_example_to_run "-DCMAKE_PREFIX_PATH=$PWD/root/usr"
+  (cd root/usr/include && find basil -type f -printf '#include <%p>\n') | c++ -std=c++20 -fsyntax-only -I root/usr/include -x c++ -
+}
+
+# plain:
+fetch_content_gives_the_library_and_nothing_else() {
+  git init -q -b main origin
+  cp -r "$project_dir"/{CMakeLists.txt,cmake,basil} origin
+  git -C origin add .
+  git -C origin -c user.name=test -c user.email=test@localhost -c commit.gpgsign=false commit -qm Test
+  export CCACHE_DIR=${CCACHE_DIR:-$cache_dir/ccache} CCACHE_BASEDIR=$PWD
+  expect_example_to_run "-DBASIL_GIT_URL=file://$PWD/origin" -DCMAKE_CXX_COMPILER_LAUNCHER=ccache
+  cmake --install example/build --prefix "$PWD/prefix"
+  [[ ! -e prefix ]] || fail "a fetched Basil installed $(find prefix -type f)"
+}
+
+# plain:
+another_slurm_release_is_refused_at_configure_time() {
+  mkdir slurm
+  touch slurm/Makefile
+  refuses() { expect_has "$(cmake -S "$project_dir" -B tree "-DSLURM_BUILD_DIR=$PWD/slurm" 2>&1 | xargs -0 | tr -s ' \n' ' ' || true)" "$1"; }
+  refuses "has no config.h"
+  printf '#define SLURM_VERSION_STRING "25.05.1"\n#define HAVE_FRONT_END 1\n' >slurm/config.h
+  refuses "holds Slurm 25.05.1, and the plugins need 24.11"
+  echo '#define SLURM_VERSION_STRING "24.11.3"' >slurm/config.h
+  refuses "without --enable-front-end"
+}
+
+# plain:
+the_manual_covers_every_key_option_and_fault() {
+  cmake --install "$build_dir" --prefix "$PWD/prefix" >/dev/null
+  page() { groff -t -man -Tascii -P-cbou -rLL=300n -rHY=0 prefix/share/man/man?/"$1".?; }
+  expect_each() {
+    local text word
+    text=$(page "$1")
+    expect_has "$text" "$1 - "
+    while read -r word; do grep -qwF -- "$word" <<<"$text" || fail "$1's page lacks $word"; done
+  }
+  basilctl --conf /dev/null config --json | jq -r 'keys[]' | expect_each cray.conf
+  for command in salps basilctl mock-alps; do
+    for subcommand in '' $($command --help | sed -n '/^Subcommands/,$s/^  \([a-z]*\) .*/\1/p'); do
+      { echo "${subcommand:-$command}" && $command $subcommand --help | sed -n 's/^  \(-.,\)\{0,1\}\(--[a-z-]*\).*/\2/p'; } |
+        { grep -vx -- '--help\|--version' || true; } | expect_each $command
+    done
+  done
+  mock-alps fault --help | sed -n '/^Faults/,$s/^  \([a-z-]*\) .*/\1/p' | expect_each mock-alps
+
+  sed 's/^#\([A-Za-z]\)/\1/' prefix/share/doc/slurm-alps/cray.conf.example >defaults.conf
+  expect_eq "$(basilctl --conf defaults.conf config)" "$(basilctl --conf /dev/null config)"
+  sed 's/^#*\([A-Za-z0-9]*=\)/\1/' prefix/share/doc/slurm-alps/cray.conf.example >all.conf
+  expect_has "$(basilctl --conf all.conf config)" https://smw
+}
+
+# plain:
+completion_offers_subcommands_options_and_faults() {
+  # shellcheck source=packaging/completion.bash
+  . "$project_dir/packaging/completion.bash"
+  offers() { COMP_WORDS=("$@") COMP_CWORD=$(($# - 1)) && _slurm_alps_complete && echo "${COMPREPLY[*]}"; }
+  expect_eq "$(offers salps '')" "check nodes status"
+  expect_eq "$(offers salps status --w)" --watch
+  expect_eq "$(offers basilctl --json re)" "reserve release"
+  expect_eq "$(offers basilctl release 7 --j)" --json
+  expect_eq "$(offers mock-alps fault add la)" "latency late-reply"
+  expect_eq "$(offers mock-alps run --machine k)" knl
+}
