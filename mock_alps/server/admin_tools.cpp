@@ -96,7 +96,7 @@ ToolResult xtprocadmin(Machine& machine, const Arguments& arguments, const Calle
     const auto next = [&] {
       return ++at < arguments.size() ? arguments[at] : throw UsageError{kUsage};
     };
-    const auto option = arguments[at];
+    const auto& option = arguments[at];
     if (option == "-n") {
       list = next();
     } else if (option == "-a" && next() == "cores,clockmhz,mem") {

@@ -96,8 +96,6 @@ write_configuration() {
   basilctl config >/dev/null
   echo CgroupPlugin=disabled >"$CLUSTER_DIR/cgroup.conf"
   [[ -n $stock ]] || echo "required spank_cray.so" >"$CLUSTER_DIR/plugstack.conf"
-  # Slurm holds every node against the front end's gres.conf.
-  ! grep -q Gres=gpu "$SLURM_CONF" || echo "Name=gpu File=/dev/null" >"$CLUSTER_DIR/gres.conf"
 }
 
 nodes_are_up() {

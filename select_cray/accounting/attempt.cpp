@@ -11,6 +11,8 @@ constexpr double kImplausibleWatts = 100'000;
 /// A stretch between two samples that crosses the job's start or end is shared out by time, but
 /// only if it is this short, in intervals. A longer one would be a guess.
 constexpr double kLongestShared = 3;
+/// What sums of Unix times may be off by, in seconds.
+constexpr double kRounding = 0.01;
 
 }  // namespace
 
@@ -31,6 +33,7 @@ void Attempt::add_samples(const EnergySamples& samples) {
       node.measured += inside;
     }
     advanced = advanced || (time > start && (end == 0 || time < end));
+    if (node.sampled_at == 0) node.first_sampled_at = time;
     node.sampled_at = time;
     node.counter = counter;
   }
@@ -105,7 +108,8 @@ double Attempt::unmeasured() const {
   double total = 0;
   for (const auto& node : nodes) {
     const double missing = end - start - node.measured;
-    if (missing > tolerated || node.measured == 0) total += missing;
+    const double excused = std::clamp(node.first_sampled_at - start, 0.0, tolerated);
+    if (missing > excused + kRounding || node.measured == 0) total += missing;
   }
   return total;
 }

@@ -25,6 +25,7 @@ struct NodeEnergy {
   double measured = 0;
   double sampled_at = 0;  ///< 0 before the first sample.
   std::uint64_t counter = 0;
+  double first_sampled_at = 0;
 };
 
 struct ProfileRow {

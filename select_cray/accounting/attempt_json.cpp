@@ -6,7 +6,8 @@ namespace select_cray {
 
 // These names are a stored format. A change needs a new version, and a way to read the old one.
 constexpr int kVersion = 1;
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NodeEnergy, nid, joules, measured, sampled_at, counter)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NodeEnergy, nid, joules, measured, sampled_at, counter,
+                                   first_sampled_at)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProfileRow, time, joules, measured)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AprunRecord, apid, command, width, first_seen, last_seen)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Profile, with_energy, max_bytes, rows, samples, stride, apruns,

@@ -28,6 +28,7 @@ void send_comment(const Attempt& attempt, std::string comment) {
 
   slurmdb_job_cond_t which{};
   which.flags = JOBCOND_FLAG_NO_WAIT | JOBCOND_FLAG_NO_DEFAULT_USAGE;
+  which.db_flags = SLURMDB_JOB_FLAG_NOTSET;  // 0 would ask for jobs that no scheduler started.
   which.usage_start = static_cast<time_t>(attempt.start) - 1;
   which.usage_end = static_cast<time_t>(attempt.end) + 1;
   which.step_list = list_create(nullptr);
@@ -90,10 +91,10 @@ void send_energy(const Attempt& attempt) {
   jobacct_storage_g_step_complete(acct_db_conn, &step);
 
   if (attempt.unmeasured() == 0) return;
-  const auto gap =
-      fmt::format("ALPS energy incomplete: {:.0f} of {:.0f} node-seconds were not measured",
-                  attempt.unmeasured(),
-                  (attempt.end - attempt.start) * static_cast<double>(attempt.nodes.size()));
+  const auto gap = fmt::format(
+      "ALPS energy incomplete: {:.0f} of {:.0f} node-seconds were not measured",
+      std::ceil(attempt.unmeasured()),
+      std::ceil((attempt.end - attempt.start) * static_cast<double>(attempt.nodes.size())));
   log_to_slurm(Severity::Info,
                fmt::format("job {}: reservation {}: {}", attempt.job, attempt.reservation, gap));
   send_comment(attempt, gap);

@@ -1,6 +1,31 @@
 #include "select_cray/slurm/repairs.hpp"
 
 namespace select_cray {
+namespace {
+
+step_record_t* batch_step_of(job_record_t& job) {
+  slurm_step_id_t id{};
+  id.job_id = job.job_id;
+  id.step_id = SLURM_BATCH_SCRIPT;
+  id.step_het_comp = NO_VAL;
+  return find_step_record(&job, &id);
+}
+
+}  // namespace
+
+void trust_configured_gres() {
+  const auto trust = [](void* entry, void*) {
+    auto* state = static_cast<gres_node_state_t*>(static_cast<gres_state_t*>(entry)->gres_data);
+    if (state == nullptr) return 0;
+    state->gres_cnt_found = state->gres_cnt_config;
+    state->node_feature = true;
+    return 0;
+  };
+  node_record_t* node = nullptr;
+  for (int index = 0; (node = next_node(&index)) != nullptr; ++index) {
+    if (node->gres_list != nullptr) list_for_each(node->gres_list, trust, nullptr);
+  }
+}
 
 void assume_front_end_versions() {
   for (int index = 0; index < front_end_node_cnt; ++index) {
@@ -15,12 +40,22 @@ void complete_all_nodes_again(job_record_t& job) {
   job.nodes_completing = xstrdup(job.nodes);
 }
 
+bool batch_step_needs_repair(job_record_t& job) {
+  if (job.batch_flag == 0 || (!IS_JOB_RUNNING((&job)) && !IS_JOB_SUSPENDED((&job)))) return false;
+  const step_record_t* const step = batch_step_of(job);
+  return step != nullptr &&
+         (step->step_node_bitmap == nullptr || bit_ffs(step->step_node_bitmap) >= 0);
+}
+
+void take_batch_step_off_nodes(job_record_t& job) {
+  if (!batch_step_needs_repair(job)) return;
+  step_record_t* const step = batch_step_of(job);
+  FREE_NULL_BITMAP(step->step_node_bitmap);
+  step->step_node_bitmap = bit_alloc(node_record_count);
+}
+
 void keep_batch_step(job_record_t& job) {
-  slurm_step_id_t id{};
-  id.job_id = job.job_id;
-  id.step_id = SLURM_BATCH_SCRIPT;
-  id.step_het_comp = NO_VAL;
-  const step_record_t* const step = find_step_record(&job, &id);
+  const step_record_t* const step = batch_step_of(job);
   if (step == nullptr || step->step_layout == nullptr) return;
   hostlist_t* const nodes = hostlist_create(job.nodes);
   char* const first = hostlist_shift(nodes);

@@ -10,6 +10,10 @@ namespace select_cray {
 /// no slurmd can read.
 void assume_front_end_versions();
 
+/// Slurm holds each node's GRES against what its front end reports, which is none, and sets the
+/// node DOWN at every registration. This makes it believe slurm.conf.
+void trust_configured_gres();
+
 /// After a restart Slurm ends a COMPLETING job again, and counts all its nodes as completing. Those
 /// that it had saved as done it would never count back.
 void complete_all_nodes_again(job_record_t& job);
@@ -17,6 +21,12 @@ void complete_all_nodes_again(job_record_t& job);
 /// After a restart Slurm drops a batch step, because it names a front end and not a node. With
 /// slurmdbd it then ignores the script's end, and the job runs on until its time limit.
 void keep_batch_step(job_record_t& job);
+
+/// A batch step has no node bitmap, and slurmctld crashes on that when the job loses a node: by a
+/// shrink, or by a failure under --no-kill. The step runs on no compute node, so it gets an empty
+/// one.
+bool batch_step_needs_repair(job_record_t& job);
+void take_batch_step_off_nodes(job_record_t& job);
 
 /// When a job ends on a front end that is down, Slurm leaves its nodes allocated.
 void recount_jobs_on(bitstr_t* nodes);

@@ -103,6 +103,7 @@ void SlurmBridge::let_run(JobId id) {
   });
   if (!awaited) return;
   end_prolog(id);
+  with_job(id, take_batch_step_off_nodes);
   schedule_job_save();
 }
 
@@ -207,12 +208,13 @@ void SlurmBridge::set_restrictions(const Restrictions& restrictions) {
   queue_job_scheduler();
 }
 
-bool SlurmBridge::needs_tending(const job_record_t& job) const {
-  return is_unwarned_victim(job) || is_waiting_het_job(job) ||
+bool SlurmBridge::needs_tending(job_record_t& job) const {
+  return batch_step_needs_repair(job) || is_unwarned_victim(job) || is_waiting_het_job(job) ||
          (!holds_.closed().empty() && awaits_nodes(job) && job.state_desc == nullptr);
 }
 
 void SlurmBridge::tend(job_record_t& job) {
+  take_batch_step_off_nodes(job);  // One that a restart or PrologSlurmctld's end has made.
   if (is_waiting_het_job(job)) {
     const std::string reason =
         "ALPS gives a job script one reservation, so heterogeneous jobs are not supported";

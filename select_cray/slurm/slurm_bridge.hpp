@@ -50,7 +50,7 @@ class SlurmBridge final : public Scheduler {
   void refuse(job_record_t& job, const std::string& reason);
   void sweep();
   void tend(job_record_t& job);
-  [[nodiscard]] bool needs_tending(const job_record_t& job) const;
+  [[nodiscard]] bool needs_tending(job_record_t& job) const;
 
   prep_callbacks_t callbacks_;
   std::atomic<bool> retired_ = false;

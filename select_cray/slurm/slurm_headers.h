@@ -26,6 +26,7 @@ extern "C" {
 #include "src/common/xstring.h"
 #include "src/slurmctld/slurmctld.h"
 #include "src/interfaces/accounting_storage.h"
+#include "src/interfaces/gres.h"
 #include "src/interfaces/prep.h"
 #include "src/interfaces/select.h"
 #include "src/slurmctld/front_end.h"

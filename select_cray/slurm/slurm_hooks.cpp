@@ -42,6 +42,7 @@ SlurmBridge::SlurmBridge(const prep_callbacks_t& callbacks) : callbacks_{callbac
                                 [this](const Attempt& attempt) { return record_energy(attempt); }},
              });
   assume_front_end_versions();
+  trust_configured_gres();
   std::set<JobId> on_nodes;
   for_each_job([&](job_record_t& job) {
     if (!IS_JOB_RUNNING((&job)) && !IS_JOB_SUSPENDED((&job)) && !IS_JOB_COMPLETING((&job))) return;

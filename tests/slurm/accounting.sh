@@ -179,7 +179,7 @@ a_profile_stays_under_its_cap_when_every_part_is_full() {
   # As many rows and apruns as Attempt keeps for 8 nodes under the smallest cap.
   jq -n --arg user "$(id -un)" --argjson uid "$(id -u)" --argjson gid "$(id -g)" '[range(8)] as $nodes |
     {version: 1, job: 7, number: 2, $user, $uid, $gid, reservation: 9, db_index: 0, tres: "", start: 100, end: 200,
-     interval: 1, energy_owed: false, nodes: [$nodes[] | {nid: ., joules: 9, measured: 100, sampled_at: 200, counter: 9}],
+     interval: 1, energy_owed: false, nodes: [$nodes[] | {nid: ., joules: 9, measured: 100, sampled_at: 200, counter: 9, first_sampled_at: 100}],
      profile: {with_energy: true, max_bytes: 32768, samples: 100, stride: 4, apruns_dropped: 5, newest_apid: 1,
        rows: [range(33) + 1 | {time: (100 + .), joules: [$nodes[] as $n | . * 300], measured: [$nodes[] as $n | .]}],
        apruns: [range(128) | {apid: ., command: "a.out", width: 1, first_seen: 100, last_seen: 101}]}}' |

@@ -75,3 +75,16 @@ orphans_are_released_only_when_old_and_interactive_reservations_never() {
   kill "$interactive"
   mock-alps node 2 batch
 }
+
+# cluster: --nodes 3 --accounting --slurm ReturnToService=0
+a_no_kill_job_outlives_nodes_that_are_set_down_before_and_after_a_reconfigure() {
+  job=$(start_job -N3 --no-kill 'aprun sh -c "until [ -e go ]; do sleep 0.1; done"')
+  scontrol update NodeName=nid00002 State=DOWN Reason=test
+  scontrol reconfigure
+  stays 2 is "$job" RUNNING
+  scontrol update NodeName=nid00000 State=DOWN Reason=test
+  expect_eq "$(job_field "$job" State) $(job_field "$job" NodeList)" "RUNNING nid00001"
+  touch go
+  eventually is "$job" COMPLETED
+  scontrol update 'NodeName=nid0000[0,2]' State=RESUME
+}

@@ -80,7 +80,7 @@ the_manual_covers_every_key_option_and_fault() {
   basilctl --conf /dev/null config --json | jq -r 'keys[]' | expect_each cray.conf
   for command in salps basilctl mock-alps; do
     for subcommand in '' $($command --help | sed -n '/^Subcommands/,$s/^  \([a-z]*\) .*/\1/p'); do
-      { echo "${subcommand:-$command}" && $command $subcommand --help | sed -n 's/^  \(-.,\)\{0,1\}\(--[a-z-]*\).*/\2/p'; } |
+      { echo "${subcommand:-$command}" && $command ${subcommand:+"$subcommand"} --help | sed -n 's/^  \(-.,\)\{0,1\}\(--[a-z-]*\).*/\2/p'; } |
         { grep -vx -- '--help\|--version' || true; } | expect_each $command
     done
   done

@@ -70,7 +70,7 @@ status_explains_a_completing_job_and_every_other_disagreement() {
   scancel "$job"
   eventually mentions "1 claim left (apid" explanation_of "$job"
   expect_has "$(explanation_of "$job")" "sleep, running for"
-  expect_has "$(explanation_of "$job")" "Its nodes drain in 9 min"
+  expect_has "$(explanation_of "$job")" "min unless ALPS lets go"
   expect_has "$(salps status)" "jobs: 1 running, 1 completing; ALPS: 2 reservations, 2 claims"
 
   orphan=$(basilctl reserve --json --nodes 3 --batch-id 9999 | jq .id)

@@ -35,6 +35,14 @@ unlike_nodes_and_gpus_are_reserved_each_in_their_own_shape() {
   job=$(submit --gres=gpu:1 'echo "<BasilRequest protocol=\"1.2\" method=\"QUERY\" type=\"INVENTORY\"/>" | apbasil')
   eventually is "$job" COMPLETED
   expect_has "$(<"$job.out")" '<AcceleratorAllocation reservation_id="2"/>'
+
+  # A reconfigure makes the front end register again, with no GPU of its own.
+  start_bystander --gres=gpu:1
+  scontrol reconfigure
+  eventually logged 'Relinquishing control to new slurmd'
+  next=$(submit --gres=gpu:1 true)
+  stays 2 is "$next" PENDING
+  ! logged 'state to DOWN' || fail "a node was set DOWN"
 }
 
 # cluster: --nodes 4 --front-ends 2
@@ -60,8 +68,7 @@ a_heterogeneous_job_is_refused_with_a_reason() {
 # cluster: --nodes 2
 a_node_that_a_job_gives_up_stays_held_until_the_job_ends() {
   job=$(start_job -N2 'aprun sleep 600')
-  # In front-end mode scontrol reports an error after the job has shrunk.
-  scontrol update JobId="$job" NumNodes=1 || true
+  scontrol update JobId="$job" NumNodes=1
   expect_eq "$(job_field "$job" NumNodes)" 1
   next=$(submit true)
   stays 2 is "$next" PENDING

@@ -48,6 +48,17 @@ TEST(Energy, CountsOnlyTheJobsOwnTimeOfLaggingSamples) {
   EXPECT_EQ(attempt.unmeasured(), 0);
 }
 
+TEST(Energy, ExcusesAShortWaitForTheFirstSampleButNotAnEquallyShortReset) {
+  auto attempt = one_node();
+  sample(attempt, 1000.5, 100);
+  sample(attempt, 1010, 200);
+  attempt.end = 1010;
+  EXPECT_EQ(attempt.unmeasured(), 0);
+  attempt.end = 1010.5;
+  sample(attempt, 1010.5, 7);
+  EXPECT_EQ(attempt.unmeasured(), 1);
+}
+
 TEST(Energy, IsUnknownAndNotZeroWithoutSamples) {
   auto attempt = one_node();
   attempt.end = 1001;
@@ -71,7 +82,7 @@ TEST(Profile, IsThinnedUnderItsCapWithoutLosingEnergy) {
 TEST(StateFile, OfVersionOneOpensWholeAndOthersAreRefused) {
   const std::string stored =
       R"({"db_index":18446744073709551615,"end":0.0,"energy_owed":true,"gid":2,"interval":30.0,"job":7,)"
-      R"("nodes":[{"counter":5,"joules":1.5,"measured":2.0,"nid":4,"sampled_at":1002.0}],"number":1,)"
+      R"("nodes":[{"counter":5,"first_sampled_at":1000.0,"joules":1.5,"measured":2.0,"nid":4,"sampled_at":1002.0}],"number":1,)"
       R"("profile":{"apruns":[{"apid":9,"command":"a","first_seen":1,"last_seen":2,"width":3}],"apruns_dropped":0,"max_bytes":65536,)"
       R"("newest_apid":9,"rows":[{"joules":[1.5],"measured":[2.0],"time":1002.0}],"samples":1,"stride":1,"with_energy":true},)"
       R"("reservation":3,"start":1000.0,"tres":"1=4","uid":1,"user":"ines","version":1})"
