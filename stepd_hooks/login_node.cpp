@@ -96,8 +96,9 @@ class SharedLists : public std::enable_shared_from_this<SharedLists> {
     if (take_shared(done)) return;
     alps_([self = shared_from_this(), lock, done](const Result<Inventory>& list,
                                                   TimePoint requested_at) {
-      static_cast<void>(basil::replace_file(
-          self->path_, write_shared(list, requested_at, self->clock_.now()), 0600));
+      // If this fails, the others ask for themselves.
+      std::ignore = basil::replace_file(self->path_,
+                                        write_shared(list, requested_at, self->clock_.now()), 0600);
       *lock = basil::FileDescriptor{};
       self->last_used_ = requested_at;
       done(list, requested_at);

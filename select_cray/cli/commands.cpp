@@ -45,7 +45,7 @@ Result<Inventory> full_inventory(basil::Connection& alps) {
 
 Result<std::string> output_of(basil::EventLoop& loop, const std::vector<std::string>& command) {
   std::string output;
-  const auto ending = loop.wait<Result<std::string>>([&](auto done) {
+  auto ending = loop.wait<Result<std::string>>([&](auto done) {
     run_child(loop, command,
               {{},
                loop.now() + 2min,

@@ -20,7 +20,7 @@ class ElfFile {
     const auto piece = bytes_.substr(offset, sizeof(T));
     if (piece.size() < sizeof(T)) throw std::out_of_range{"cut off"};
     T value{};
-    std::memcpy(&value, piece.data(), sizeof value);
+    std::memcpy(&value, piece.data(), piece.size());
     return value;
   }
 

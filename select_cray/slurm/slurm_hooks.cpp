@@ -128,8 +128,8 @@ bool SlurmBridge::epilog(job_record_t& job) {
   if (job.front_end_ptr != nullptr && IS_NODE_DOWN(job.front_end_ptr)) lost_front_end_.insert(id);
   holds_.hold(id, Cause::Ended, end.nodes);
   holds_.drop(id, Cause::Suspending);
-  runtime_->post([this, when = unix_now() - basil::to_seconds(end.ago),
-                  end = std::move(end)](Controller& controller) {
+  const double when = unix_now() - basil::to_seconds(end.ago);
+  runtime_->post([this, when, end = std::move(end)](Controller& controller) {
     controller.job_ended(end);
     runtime_->accounting().end(end.id, when);
   });

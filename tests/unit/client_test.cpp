@@ -14,18 +14,19 @@ struct Site : VirtualAlps {
       : VirtualAlps{std::move(nodes), {}, engine}, client{process, process, {dialect, 5s}} {}
 
   Result<Inventory> inventory() {
-    return wait<Inventory>([&](auto done) { client.inventory(InventoryScope::Everything, done); });
+    return wait<Inventory>(
+        [&](const auto& done) { client.inventory(InventoryScope::Everything, done); });
   }
   Result<Reserved> reserve(const ReserveRequest& request) {
-    return wait<Reserved>([&](auto done) { reserve_or_find(client, request, done); });
+    return wait<Reserved>([&](const auto& done) { reserve_or_find(client, request, done); });
   }
   Result<void> confirm(ReservationId id) {
-    return wait<void>([&](auto done) {
+    return wait<void>([&](const auto& done) {
       confirm_patiently(client, {id, "7", PaggId{5}, clock.now() + 20s}, done);
     });
   }
   Result<void> change(ReservationId id, SwitchAction action) {
-    return wait<void>([&](auto done) { switch_and_wait(client, id, action, done); });
+    return wait<void>([&](const auto& done) { switch_and_wait(client, id, action, done); });
   }
 
   VirtualProcess process{*this};
@@ -77,7 +78,7 @@ TEST(Client, SeesTheSameMachineAndLifeCycleAtEveryVersion) {
     EXPECT_EQ(nodes[0].accelerators.size(), dialect >= Dialect::V1_2 ? 1U : 0U);
     EXPECT_THAT(nodes[1].reservations, ElementsAre(reserved.id));
     const auto released =
-        site.wait<Released>([&](auto done) { site.client.release(reserved.id, {}, done); });
+        site.wait<Released>([&](const auto& done) { site.client.release(reserved.id, {}, done); });
     EXPECT_EQ(released.value().claims.has_value(), dialect >= Dialect::V1_2);
   }
 }
@@ -85,7 +86,8 @@ TEST(Client, SeesTheSameMachineAndLifeCycleAtEveryVersion) {
 TEST(Client, ReadsSystemGroups) {
   Site site{mock_alps::build_nodes("xk7:2,knl:3", 0)};
   const auto groups =
-      site.wait<std::vector<NodeGroup>>([&](auto done) { site.client.system(done); }).value();
+      site.wait<std::vector<NodeGroup>>([&](const auto& done) { site.client.system(done); })
+          .value();
   EXPECT_EQ(groups.at(0).shape.accelerators.at(0).family, "Tesla_K20X");
   EXPECT_EQ(groups.at(1).nodes, node_ids({2, 3, 4}));
   EXPECT_EQ(groups.at(1).hbm_mb, 16384U);

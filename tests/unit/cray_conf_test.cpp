@@ -26,11 +26,9 @@ TEST(CrayConf, ReadsTheSameHoweverItIsWrittenOrSaved) {
   for (const char c : plain) utf16 += {c, '\0'};
   for (const std::string& text : std::vector<std::string>{
            plain, utf16, "\xEF\xBB\xBF" + plain, "# caf\xE9\n" + plain,
-           "APBASIL = \"/opt/my alps/apbasil\"\r\nreleasetimeout\t=\t90 # "
-           "s\r\n\r\nsuballocate=TRUE",
+           "APBASIL = \"/opt/my alps/apbasil\"\r\nreleasetimeout\t=\t90 #\r\n\r\nsuballocate=TRUE",
            "apbasil='/opt/my alps/apbasil' ReleaseTimeout=\"90\" SubAllocate=up",
-           "apbasil=\"/opt/my alps/\\\napbasil\" \\ \r\n ReleaseTimeout=90 \\ # "
-           "more\nSubAllocate=1\n",
+           "apbasil=\"/opt/my alps/\\\napbasil\" \\ \r\n ReleaseTimeout=90 \\ # x\nSubAllocate=1\n",
            "apbasil=\"/opt/my alps/apbasil\"\rReleaseTimeout=90\rSubAllocate=Yes\r"}) {
     const auto conf = read(text);
     EXPECT_THAT(conf.errors, IsEmpty()) << text;
