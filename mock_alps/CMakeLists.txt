@@ -15,12 +15,12 @@ set(tools_dir ${CMAKE_INSTALL_LIBEXECDIR}/mock-alps)
 file(RELATIVE_PATH tools_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBEXECDIR}/mock-alps)
 set(tools_build_dir ${PROJECT_BINARY_DIR}/bin/${tools_from_bin})
 
-slurm_alps_program(apbasil commands/alps_commands.cpp commands/aprun_options.cpp commands/shepherd.cpp)
+slurm_alps_program(apbasil commands/alps_commands.cpp commands/application.cpp commands/aprun_options.cpp)
 target_link_libraries(apbasil PRIVATE mock_link)
 set_target_properties(apbasil PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${tools_build_dir})
 if(NOT SLURM_ALPS_SANITIZE)
   # Loading libstdc++ would take longer than the call itself.
-  target_link_options(apbasil PRIVATE -static-libstdc++ -static-libgcc)
+  target_link_options(apbasil PRIVATE -static-libstdc++ -static-libgcc LINKER:--as-needed)
 endif()
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/bin ${tools_build_dir})
 foreach(name apbasil aprun apkill apstat xtprocadmin)
@@ -32,7 +32,7 @@ endforeach()
 
 slurm_alps_program(mock-alps
   commands/mock_alps.cpp server/admin_tools.cpp server/apstat.cpp server/command.cpp server/control.cpp
-  server/http_server.cpp server/run.cpp server/socket_server.cpp)
+  server/http_server.cpp server/processes.cpp server/run.cpp server/socket_server.cpp)
 target_compile_definitions(mock-alps PRIVATE MOCK_ALPS_TOOLS_FROM_BIN="${tools_from_bin}")
 target_link_libraries(mock-alps PRIVATE mock_machine mock_link Boost::headers CLI11::CLI11 fmt::fmt
                       nlohmann_json::nlohmann_json OpenSSL::SSL Threads::Threads)

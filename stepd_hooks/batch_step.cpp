@@ -114,7 +114,8 @@ void BatchStep::release() {
 
   // Where lists fail, each waiter probes more rarely than the last, so that the sum is bounded.
   const auto rank = slot ? slot->index + 1 : 1;
-  const basil::ReleasePolicy policy{.list_patience = 700ms, .probe_interval = 250ms * rank * rank};
+  const basil::ReleasePolicy policy{
+      .list_patience = 700ms, .probe_interval = 250ms * rank * rank, .thrifty = true};
   basil::Connection alps{settings_, options_for(settings_, dialect_), context_.log};
   bool answered = false;
   basil::ReleaseWatcher watcher{

@@ -43,8 +43,9 @@ std::string write_shared(const Result<Inventory>& list, TimePoint requested_at, 
   // An ALPS that ignores the partial request is as bad as one that refuses it.
   const bool refused =
       list ? !list->has_reservations || !list->nodes.empty() : list.error().refused_for_good();
-  const auto interval = refused ? Duration{list && list->has_reservations ? 10min : 30s}
-                                : basil::list_interval(list ? list->reservations.size() : 0, 1);
+  const auto interval = refused
+                            ? Duration{list && list->has_reservations ? 10min : 30s}
+                            : basil::list_interval(list ? list->reservations.size() : 0, 1, true);
   const auto valid_until = std::max(requested_at + interval, now + 4 * kRecheck);
   auto text = fmt::format("{}{} {} {}\n", header(), requested_at.time_since_epoch().count(),
                           valid_until.time_since_epoch().count(),

@@ -24,8 +24,10 @@ bool is_same(const ReleaseTarget& target, const Reservation& listed) {
 
 }  // namespace
 
-Duration list_interval(std::size_t listed, std::size_t waiting) {
-  const auto interval = std::max<Duration>(250ms, 200us * static_cast<std::int64_t>(listed));
+Duration list_interval(std::size_t listed, std::size_t waiting, bool thrifty) {
+  const auto count = static_cast<std::int64_t>(listed);
+  const auto interval = std::max<Duration>(
+      {250ms, 200us * count, thrifty ? std::min<Duration>(1ms * count, 1s) : 0s});
   return waiting <= kFewWaiters ? std::min(interval, kLoneInterval) : interval;
 }
 
@@ -163,8 +165,8 @@ std::vector<ReservationId> ReleaseTracker::on_list(const Result<Inventory>& list
     blind_from_ = now;
   } else {
     const auto floor = now - last_watch_ > 1min ? kLoneInterval : Duration{};
-    next_list_ =
-        requested_at + std::max(floor, list_interval(list->reservations.size(), waits_.size()));
+    next_list_ = requested_at + std::max(floor, list_interval(list->reservations.size(),
+                                                              waits_.size(), policy_.thrifty));
     blind_from_ = kNever;
   }
   return gone;

@@ -38,6 +38,8 @@ struct ReleasePolicy {
   Duration list_patience = std::chrono::seconds{3};
   /// Between two RELEASEs for one reservation.
   Duration probe_interval = std::chrono::milliseconds{250};
+  /// Asks for long lists more rarely, for a daemon whose host is busy with the same ending jobs.
+  bool thrifty = false;
 };
 
 struct ReleaseProgress {
@@ -47,7 +49,7 @@ struct ReleaseProgress {
 };
 
 /// The pause between two lists. It grows with their length, which bounds their share of the CPU.
-Duration list_interval(std::size_t listed, std::size_t waiting);
+Duration list_interval(std::size_t listed, std::size_t waiting, bool thrifty = false);
 
 class ReleaseTracker {
  public:

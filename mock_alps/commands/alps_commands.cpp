@@ -1,13 +1,10 @@
 // apbasil, aprun, apkill, apstat and xtprocadmin: one small program that goes by its name.
-#include <fcntl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <cstdio>
-#include <system_error>
 
-#include "mock_alps/commands/shepherd.hpp"
+#include "mock_alps/commands/application.hpp"
 #include "mock_alps/machine/basics.hpp"
 
 namespace mock_alps {
@@ -59,20 +56,7 @@ int aprun(const std::vector<std::string>& arguments) {
   const auto answer = link.receive();
   if (!answer || answer->type != FrameType::Placed) return exit_status_in(answer);
 
-  std::array<int, 2> to_shepherd{};
-  const pid_t child = ::pipe2(to_shepherd.data(), O_CLOEXEC) == 0 ? ::fork() : -1;
-  if (child < 0)
-    throw std::system_error{errno, std::generic_category(), "cannot start the application"};
-  ::close(to_shepherd[child == 0 ? 1 : 0]);
-  if (child == 0) return shepherd(options, link, answer->payload, to_shepherd[0]);
-
-  int status = 0;
-  while (::waitpid(child, &status, WNOHANG) == 0) {
-    const int number = ::sigwaitinfo(&awaited, nullptr);
-    const auto byte = static_cast<char>(number);
-    if (number > 0 && number != SIGCHLD && ::write(to_shepherd[1], &byte, 1) < 0) continue;
-  }
-  return WIFEXITED(status) ? WEXITSTATUS(status) : 1;
+  return run_application(options, link, answer->payload, awaited);
 }
 
 }  // namespace

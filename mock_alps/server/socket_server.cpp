@@ -11,6 +11,7 @@
 
 #include "mock_alps/machine/nid_list.hpp"
 #include "mock_alps/server/host.hpp"
+#include "mock_alps/server/processes.hpp"
 #include "mock_alps/server/tools.hpp"
 #include "mock_alps/wire/frames.hpp"
 
@@ -82,20 +83,38 @@ class SocketServer::Session : public std::enable_shared_from_this<Session> {
   Session(State& server, Local::socket socket) : server_{server}, socket_{std::move(socket)} {}
 
   void read_frame() {
-    asio::async_read(
-        socket_, asio::buffer(header_), [self = shared_from_this()](error_code error, std::size_t) {
-          if (error || frame_size(self->header_) > 2 * kLargestRequest)
-            return self->end_claim(true);
-          self->payload_.resize(frame_size(self->header_));
-          asio::async_read(
-              self->socket_, asio::buffer(self->payload_), [self](error_code failed, std::size_t) {
-                if (failed || self->served_)
-                  return self->end_claim(failed || self->payload_ != "0");
-                self->served_ = true;
-                self->server_.host.act([&] { self->serve(); });
-                self->read_frame();  // Keeps a hung call open until its client gives up.
-              });
-        });
+    asio::async_read(socket_, asio::buffer(header_),
+                     [self = shared_from_this()](error_code error, std::size_t) {
+                       if (error || frame_size(self->header_) > 2 * kLargestRequest)
+                         return self->lose_client();
+                       self->payload_.resize(frame_size(self->header_));
+                       asio::async_read(self->socket_, asio::buffer(self->payload_),
+                                        [self](error_code failed, std::size_t) {
+                                          failed ? self->lose_client() : self->take_frame();
+                                        });
+                     });
+  }
+
+  void signal(int number) {
+    if (!processes_ || !processes_->signal(number)) send(FrameType::Signal, std::to_string(number));
+  }
+
+ private:
+  void take_frame() {
+    if (!std::exchange(served_, true)) {
+      server_.host.act([this] { serve(); });
+    } else if (processes_ && static_cast<FrameType>(header_[0]) == FrameType::Started) {
+      processes_->add(to_number<pid_t>(payload_).value_or(0));
+    } else {
+      return end_claim(payload_ != "0");
+    }
+    read_frame();  // Also keeps a hung call open until its client gives up.
+  }
+
+  // As on a Cray, an aprun that dies takes its application with it.
+  void lose_client() {
+    if (processes_) processes_->kill_orphaned();
+    end_claim(true);
   }
 
   void send(FrameType type, std::string payload) {
@@ -103,7 +122,6 @@ class SocketServer::Session : public std::enable_shared_from_this<Session> {
     if (outgoing_.size() == 1) write_next();
   }
 
- private:
   void write_next() {
     const std::array buffers{asio::buffer(outgoing_.front().first),
                              asio::buffer(outgoing_.front().second)};
@@ -158,6 +176,7 @@ class SocketServer::Session : public std::enable_shared_from_this<Session> {
                     static_cast<std::uint64_t>(::getpgid(pid))};
     const auto& application = machine.launch(std::move(launch));
     apid_ = application.apid;
+    processes_.emplace(caller.uid, pid);
     server_.applications[apid_] = weak_from_this();
     send(FrameType::Placed, write_placement(machine, application));
   }
@@ -181,6 +200,7 @@ class SocketServer::Session : public std::enable_shared_from_this<Session> {
   std::deque<std::pair<FrameHeader, std::string>> outgoing_;
   bool served_ = false;
   Apid apid_ = 0;
+  std::optional<Processes> processes_;
 };
 
 SocketServer::SocketServer(Host& host, const std::string& path)
@@ -190,7 +210,7 @@ SocketServer::SocketServer(Host& host, const std::string& path)
   host.service().machine().on_signal = [this](Apid apid, int signal) {
     const auto found = state_->applications.find(apid);
     if (const auto session = found == state_->applications.end() ? nullptr : found->second.lock()) {
-      session->send(FrameType::Signal, std::to_string(signal));
+      session->signal(signal);
     }
   };
   accept();

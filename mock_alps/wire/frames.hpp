@@ -14,9 +14,10 @@ enum class FrameType : char {
   Command = 'c',  ///< The command's name and arguments, separated by NUL.
   Output = 'o',
   Errors = 'e',
-  Exit = 'x',    ///< An exit status: the server's last word, or an application's.
-  Placed = 'p',  ///< aprun may start: its apid, then "program:depth:nid:PEs" for each node.
-  Signal = 's',  ///< A signal number for aprun's processes.
+  Exit = 'x',     ///< An exit status: the server's last word, or an application's.
+  Placed = 'p',   ///< aprun may start: its apid, then "program:depth:nid:PEs" for each node.
+  Started = 'g',  ///< The process group of one PE, whose id aprun keeps taken until its Exit.
+  Signal = 's',   ///< A signal number for aprun's processes.
 };
 
 /// The type, then the length of what follows.

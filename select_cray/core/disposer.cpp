@@ -23,7 +23,7 @@ Disposer::Disposer(basil::Client& client, Scheduler& scheduler, SignalBatcher& s
       on_gone_{std::move(on_gone)},
       watcher_{
           client,
-          {.max_in_flight = client.max_concurrent_calls()},
+          {.max_in_flight = client.max_concurrent_calls(), .thrifty = true},
           {.on_gone = [this](ReservationId id) { mark_gone(id); },
            .on_answer = [this](ReservationId id, const auto& progress) { on_answer(id, progress); },
            .on_list =

@@ -105,6 +105,13 @@ a_switch_takes_time_and_really_stops_the_processes() {
   expect_has "$(basilctl switch in 1 --wait)" RUN
   eventually prints S process_state "$pid"
   expect_failure 1 INVALID basilctl status 9
+
+  # Slurm stops aprun itself when it suspends a job.
+  kill -STOP "$aprun_pid"
+  basilctl switch out 1 --wait
+  eventually prints T process_state "$pid"
+  apkill -9 "$apid"
+  eventually prints 0 stat_of applications
 }
 
 # mock: --nodes 2 --machine xe6 --interactive-nodes 1
@@ -123,7 +130,7 @@ apstat_and_xtprocadmin_show_the_machine() {
   expect_failure 1 "Apid 1001 not found" apkill 1001
 }
 
-# mock: --nodes 1
+# mock: --nodes 1 --interactive-nodes 1
 another_user_cannot_release_kill_or_inject_faults() {
   # Only root can become another user; tests/unit/mock_test.cpp has the rules for anyone.
   ((EUID == 0)) || exit 77
@@ -134,6 +141,15 @@ another_user_cannot_release_kill_or_inject_faults() {
   expect_failure 1 "permission denied" as_nobody xtprocadmin -k m interactive
   expect_has "$(as_nobody apbasil <<<'<BasilRequest protocol="1.2" method="RELEASE" reservation_id="1"/>')" "permission denied"
   expect_eq "$(history_of 77)" "reserved confirmed claimed"
+
+  # Its own application dies with its aprun, and the mock is root again afterwards.
+  setsid setpriv --reuid=65534 --regid=65534 --clear-groups aprun sh -c 'echo $$ $PPID >theirs; exec sleep 600' &
+  eventually test -s theirs
+  read -r their_pid their_aprun <theirs
+  kill -KILL "$their_aprun"
+  eventually is_dead "$their_pid"
+  apkill -9 "$apid"
+  eventually is_dead "$pid"
 }
 
 # plain:

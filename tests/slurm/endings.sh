@@ -216,7 +216,7 @@ a_mass_cancel_leaves_slurm_answering_while_alps_is_slow() {
   expect_true "$(find "$CLUSTER_DIR/spool" -name 'waiter.*' | wc -l) == 3"
 }
 
-# cluster: --nodes 2 --cray StepdReleaseTimeout=100 --slurm UnkillableStepTimeout=8 --slurm KillWait=1 --cray ApbasilTimeout=0
+# cluster: --nodes 2 --cray StepdReleaseTimeout=100 --slurm UnkillableStepTimeout=8 --slurm KillWait=1 --cray ApbasilTimeout=12
 a_hung_alps_never_drains_the_front_end() {
   job=$(start_job 'aprun sleep 600')
   stepd=$(stepd_of "$job")

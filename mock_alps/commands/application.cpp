@@ -1,4 +1,4 @@
-#include "mock_alps/commands/shepherd.hpp"
+#include "mock_alps/commands/application.hpp"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -45,7 +45,7 @@ std::vector<std::string> environment_with(const std::vector<std::string>& settin
 
 class Flock {
  public:
-  explicit Flock(std::string apid) : apid_{std::move(apid)} {}
+  Flock(std::string apid, const Link& link) : apid_{std::move(apid)}, link_{link} {}
 
   void start(const AprunOptions& options, std::span<const std::string> shares) {
     std::vector<std::vector<std::string>> placed;
@@ -62,7 +62,7 @@ class Flock {
         auto settings = options.programs.front().environment;
         settings.insert(settings.end(), program.environment.begin(), program.environment.end());
         settings.insert(settings.end(),
-                        {"ALPS_APP_ID=" + apid_, "ALPS_APP_PE=" + to_string(running_),
+                        {"ALPS_APP_ID=" + apid_, "ALPS_APP_PE=" + to_string(started_.size()),
                          "ALPS_APP_DEPTH=" + share[1], "MOCK_ALPS_NID=" + share[2]});
         spawn(program.command, environment_with(settings));
       }
@@ -71,21 +71,24 @@ class Flock {
 
   void signal(int number) {
     sent_.insert(number);
-    if (group_ > 0) ::kill(-group_, number);
+    for (const pid_t group : started_) ::kill(-group, number);
   }
 
-  void reap() {
-    for (int status = 0; ::waitpid(-1, &status, WNOHANG) > 0; --running_) {
-      if (WIFEXITED(status) && WEXITSTATUS(status) != 0) codes_.insert(WEXITSTATUS(status));
-      if (!WIFSIGNALED(status) || aborted_) continue;
-      signals_.insert(WTERMSIG(status));
-      // One crashed PE ends them all.
-      aborted_ = !sent_.contains(WTERMSIG(status));
-      if (aborted_) signal(SIGKILL);
-    }
+  // They stay zombies until reap(), so that no id that we may signal passes to a stranger.
+  void notice_endings() {
+    std::erase_if(running_, [this](pid_t pid) {
+      siginfo_t info{};
+      ::waitid(P_PID, static_cast<id_t>(pid), &info, WEXITED | WNOHANG | WNOWAIT);
+      if (info.si_pid != 0) note_ending(info);
+      return info.si_pid != 0;
+    });
   }
 
-  [[nodiscard]] bool running() const { return running_ > 0; }
+  void reap() const {
+    for (const pid_t pid : started_) ::waitpid(pid, nullptr, 0);
+  }
+
+  [[nodiscard]] bool running() const { return !running_.empty(); }
 
   [[nodiscard]] int status() const {
     return std::max(codes_.empty() ? 0 : *codes_.rbegin(),
@@ -115,6 +118,15 @@ class Flock {
   }
 
  private:
+  void note_ending(const siginfo_t& info) {
+    if (info.si_code == CLD_EXITED && info.si_status != 0) codes_.insert(info.si_status);
+    if (info.si_code == CLD_EXITED || aborted_) return;
+    signals_.insert(info.si_status);
+    // One crashed PE ends them all.
+    aborted_ = !sent_.contains(info.si_status);
+    if (aborted_) signal(SIGKILL);
+  }
+
   void spawn(std::vector<std::string> command, std::vector<std::string> environment) {
     sigset_t none;
     sigset_t all;
@@ -122,14 +134,13 @@ class Flock {
     sigfillset(&all);
     posix_spawnattr_t setup;
     posix_spawnattr_init(&setup);
-    posix_spawnattr_setflags(
-        &setup, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
-    posix_spawnattr_setpgroup(&setup, group_);
+    posix_spawnattr_setflags(&setup,
+                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
     posix_spawnattr_setsigdefault(&setup, &all);
     posix_spawnattr_setsigmask(&setup, &none);
     posix_spawn_file_actions_t files;
     posix_spawn_file_actions_init(&files);
-    if (running_ > 0)
+    if (!started_.empty())
       posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
 
     pid_t pid = 0;
@@ -139,52 +150,45 @@ class Flock {
     posix_spawnattr_destroy(&setup);
     if (error != 0)
       throw Refusal{"cannot run " + command[0] + ": " + std::generic_category().message(error)};
-    if (running_++ == 0) group_ = pid;
+    started_.push_back(pid);
+    running_.push_back(pid);
+    link_.send(FrameType::Started, to_string(pid));
   }
 
   std::string apid_;
-  pid_t group_ = 0;
-  std::size_t running_ = 0;
+  const Link& link_;
+  std::vector<pid_t> started_;
+  std::vector<pid_t> running_;
   bool aborted_ = false;
   std::set<int> sent_;
   std::set<int> codes_;
   std::set<int> signals_;
 };
 
-void tend(Flock& flock, const Link& link, int from_aprun) {
-  sigset_t child_ended;
-  sigemptyset(&child_ended);
-  sigaddset(&child_ended, SIGCHLD);
-  std::array<pollfd, 3> sources{{{::signalfd(-1, &child_ended, SFD_CLOEXEC), POLLIN, 0},
-                                 {from_aprun, POLLIN, 0},
-                                 {link.descriptor(), POLLIN, 0}}};
-  auto& [children, aprun, server] = sources;
-  const auto pass_on = [&flock](pollfd& source, std::optional<int> signal) {
-    flock.signal(signal.value_or(SIGKILL));
-    if (!signal) source.fd = -1;
-  };
-  for (flock.reap(); flock.running(); flock.reap()) {
+void tend(Flock& flock, const Link& link, const sigset_t& blocked) {
+  std::array<pollfd, 2> sources{
+      {{::signalfd(-1, &blocked, SFD_CLOEXEC), POLLIN, 0}, {link.descriptor(), POLLIN, 0}}};
+  auto& [signals, server] = sources;
+  for (flock.notice_endings(); flock.running(); flock.notice_endings()) {
     if (::poll(sources.data(), sources.size(), -1) < 0) continue;
-    if (signalfd_siginfo info{};
-        children.revents != 0 && ::read(children.fd, &info, sizeof info) < 0)
-      continue;
-    if (char number = 0; aprun.revents != 0) {
-      pass_on(aprun, ::read(aprun.fd, &number, 1) == 1 ? std::optional<int>{number} : std::nullopt);
+    if (signalfd_siginfo info{}; signals.revents != 0 &&
+                                 ::read(signals.fd, &info, sizeof info) > 0 &&
+                                 info.ssi_signo != SIGCHLD) {
+      flock.signal(static_cast<int>(info.ssi_signo));
     }
-    if (server.revents != 0) {
-      const auto frame = link.receive();
-      pass_on(server, frame ? to_number<int>(frame->payload) : std::nullopt);
-    }
+    if (server.revents == 0) continue;
+    const auto frame = link.receive();
+    flock.signal(frame ? to_number<int>(frame->payload).value_or(SIGKILL) : SIGKILL);
+    if (!frame) server.fd = -1;
   }
 }
 
 }  // namespace
 
-int shepherd(const AprunOptions& options, const Link& link, const std::string& placement,
-             int from_aprun) {
-  ::setsid();
+int run_application(const AprunOptions& options, const Link& link, const std::string& placement,
+                    const sigset_t& blocked) {
   const auto words = fields_of(placement, ' ');
-  Flock flock{words.front()};
+  Flock flock{words.front(), link};
   bool started = true;
   try {
     flock.start(options, std::span{words}.subspan(1));
@@ -194,16 +198,16 @@ int shepherd(const AprunOptions& options, const Link& link, const std::string& p
     flock.signal(SIGKILL);
     started = false;
   }
-  tend(flock, link, from_aprun);
+  tend(flock, link, blocked);
   flock.signal(SIGKILL);  // Whatever the PEs left running.
-  if (started && !options.quiet) flock.print_closing_lines();
-  std::fflush(stdout);
 
   // The server hangs up once it has dropped the claim, so the script's next aprun finds it free.
   const int status = started ? flock.status() : 1;
   link.send(FrameType::Exit, to_string(status));
   while (link.receive()) {
   }
+  flock.reap();
+  if (started && !options.quiet) flock.print_closing_lines();
   return status;
 }
 

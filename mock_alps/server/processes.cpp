@@ -1,0 +1,44 @@
+#include "mock_alps/server/processes.hpp"
+
+#include <unistd.h>
+
+#include <csignal>
+#include <system_error>
+
+#include "mock_alps/wire/frames.hpp"
+
+namespace mock_alps {
+
+void Processes::add(pid_t group) {
+  if (group <= 1 || groups_.size() == kMostPes) return;
+  groups_.push_back(group);
+  if (standing_ != 0) send(-group, standing_);
+}
+
+bool Processes::signal(int number) {
+  if (!is_reachable() || (number != SIGSTOP && number != SIGCONT && number != SIGKILL))
+    return false;
+  if (standing_ != SIGKILL) standing_ = number == SIGCONT ? 0 : number;
+  for (const pid_t group : groups_) send(-group, number);
+  if (number == SIGKILL && aprun_ > 0) send(aprun_, SIGCONT);  // So that it can report the end.
+  return true;
+}
+
+void Processes::kill_orphaned() const {
+  for (const pid_t group : groups_) send(-group, SIGKILL);
+}
+
+bool Processes::is_reachable() const { return ::geteuid() == 0 || ::geteuid() == owner_; }
+
+// With the owner's rights and not root's, because the ids are only aprun's word.
+void Processes::send(pid_t target, int number) const {
+  if (!is_reachable()) return;
+  const bool as_other = ::geteuid() != owner_;
+  const uid_t real = ::getuid();
+  if (as_other && ::setresuid(owner_, owner_, 0) != 0) return;
+  ::kill(target, number);
+  if (as_other && ::setresuid(static_cast<uid_t>(-1), 0, 0) + ::setresuid(real, 0, 0) != 0)
+    throw std::system_error{errno, std::generic_category(), "cannot become root again"};
+}
+
+}  // namespace mock_alps
