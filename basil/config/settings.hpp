@@ -35,7 +35,7 @@ struct Settings {
   bool no_apid_signal_on_kill = false;
   Seconds release_timeout{600};
   Seconds stepd_release_timeout{10};
-  std::uint32_t max_stepd_waiters = 32;
+  std::uint32_t max_stepd_waiters = 8;
   Seconds apkill_after{0};
 
   bool sub_allocate = false;

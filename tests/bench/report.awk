@@ -53,6 +53,25 @@ function variant(name, what) {
   printf "| %s | %s | %s | %s | %s | %s | %d |\n", what, shown(name " empty", 1, " s"), shown(name " squeue_p99", 1000, " ms"),
     shown(name " sinfo_p99", 1000, " ms"), shown(name " calls_per_job", 1, ""), shown(name " apkill", 1, ""), most(name " timeouts")
 }
+function start(name, what) {
+  printf "| %s | Start the jobs | %s | squeue p99 %s |\n", what, shown("start_" name " start", 1, " s"), shown("start_" name " squeue_p99", 1000, " ms")
+}
+function advice(    i, limits, name) {
+  print "\n| Setting | Work | Time | Also |\n|---|---|---|---|"
+  start("default", "Slurm's default queue depth and interval")
+  start("eager", "default_queue_depth=10000, sched_interval=1")
+  start("sched_max_job_start", "The same, and sched_max_job_start=50")
+  start("max_rpc_cnt", "The same, and max_rpc_cnt=20")
+  split("200 50 30 5", limits, " ")
+  for (i = 1; i <= 2; i++) {
+    name = "max_resv_" limits[i]
+    printf "| maxResv=%d | 400 jobs of 1 s on 200 nodes, 2 s clean-up | %s | RESERVEs per job %s |\n", limits[i], shown(name " empty", 1, " s"), shown(name " reserves_per_job", 1, "")
+  }
+  for (i = 3; i <= 4; i++) {
+    name = "kill_wait_" limits[i]
+    printf "| KillWait=%d | Cancel 200 jobs that ignore SIGTERM, 5 s clean-up | %s | squeue p99 %s |\n", limits[i], shown(name " empty", 1, " s"), shown(name " squeue_p99", 1000, " ms")
+  }
+}
 
 END {
   print "| Work | Ours | Baseline | Result | Target | |\n|---|---|---|---|---|---|"
@@ -69,14 +88,16 @@ END {
   }
   if ("xc40" in ran) { parse("xc40"); parse("xk7") }
   if ("idle" in ran) {
-    ratio("squeue on an empty queue", "idle squeue", "idle_stock squeue", 1.1, 1000, " ms")
+    ratio("squeue on an empty queue", "idle squeue", "idle stock_squeue", 1.1, 1000, " ms")
     ratio("Scheduling pass, 2,000 nodes held", "idle pass", "idle_stock pass", 1.1, 1e6, " us")
   }
   variant("stock", "Stock select/linear")
+  variant("wrapped", "Stock, with one more process in each job")
   variant("cancel_5", "Defaults, 5 s clean-up")
   variant("no_wait", "ImprovedRelease=no, NoAPIDSignalOnKill=yes, 5 s")
   variant("apkill", "ImprovedRelease=no, NoAPIDSignalOnKill=no, 5 s")
   variant("cancel_20", "Defaults, 20 s clean-up")
   for (name in ran) if (name ~ /^waiters_/) { split(name, part, "_"); variant(name, "MaxStepdWaiters=" part[2] ", StepdReleaseTimeout=" part[3] ", 20 s") }
+  if ("start_eager" in ran) advice()
   printf "\n%d targets missed.\n", missed
 }
