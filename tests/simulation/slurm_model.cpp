@@ -104,6 +104,7 @@ void World::end_job(JobId id, bool requeue) {
   if (job.state == State::Pending || job.state >= State::Completing) return;
   trace(fmt::format("job {} {}", id.value(), requeue ? "is requeued" : "ends"));
   job.state = State::Completing;
+  once_ended_.insert(job.attempt);
   job.requeue = requeue && !job.salloc;
   announce_end(id, job);
   with_script(job.attempt, up_to(chance(70) ? 200ms : kKillWait),

@@ -203,7 +203,9 @@ void World::arrive(const std::string& xml, const std::shared_ptr<Knowledge>& sen
   const auto on_event = [=, this, known = *sender](const mock_alps::Event& event) {
     if (event.reservation == 0 || !alps_.machine.reservations().contains(event.reservation)) return;
     const auto& reservation = alps_.machine.reservations().at(event.reservation);
-    if (event.kind == "released") check_touch(event, &known);
+    // Slurm can lose a cancel with its state, while the dead controller's RELEASE is on its way.
+    const bool forgotten = !listening() && once_ended_.contains(reservation.pagg.value_or(0));
+    if (event.kind == "released" && !forgotten) check_touch(event, &known);
     if (event.kind == "confirmed" && reservation.pagg != made_[reservation.serial].attempt) {
       // A first CONFIRM is sent without a look, and a job that Slurm forgot may adopt a
       // reservation.

@@ -136,6 +136,7 @@ class World final : public Scheduler {
   std::map<std::uint64_t, Script> scripts_;
   std::map<std::uint64_t, Made> made_;  ///< By the mock's serial.
   std::set<std::uint64_t> spoiled_;     ///< Attempts that an unknowable race has hit.
+  std::set<std::uint64_t> once_ended_;
   std::uint64_t last_attempt_ = 0;
   std::uint64_t last_serial_ = 0;
   Tally tally_;
