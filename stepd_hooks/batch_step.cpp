@@ -121,7 +121,11 @@ void BatchStep::release() {
   basil::ReleaseWatcher watcher{
       alps.client,
       policy,
-      {.on_answer = [&](auto, const auto&) { answered = true; }},
+      {.on_answer =
+           [&](basil::ReservationId id, const auto&) {
+             answered = true;
+             if (!slot) watcher.forget(id);  // Zero claims would earn a second RELEASE.
+           }},
       shared_lists(alps.loop, context_.shared_directory, lists_from(alps.client))};
   const auto gone = [&] { return watcher.tracker().waiting() == 0; };
   const auto run = [&](TimePoint until, const std::function<bool()>& done) {

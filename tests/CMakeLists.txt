@@ -37,6 +37,11 @@ else()
   add_test(NAME simulation COMMAND simulate --seeds 1000)
 endif()
 
+# Races over a reused id that the first thousand seeds do not reach.
+foreach(seed 9064 9869)
+  add_test(NAME simulation.seed_${seed} COMMAND simulate --seed ${seed})
+endforeach()
+
 find_package(GTest REQUIRED)
 find_library(RAPIDCHECK_LIBRARY rapidcheck REQUIRED)
 

@@ -63,9 +63,7 @@ void Controller::job_ended(JobEnd end) {
 // A ticket can outlive its reservation. If something else has the id now, only an inventory can
 // tell whether this job still holds anything.
 bool Controller::is_contested(ReservationId id, JobId job) const {
-  const auto seen = view_.unexplained().find(id);
-  return owners_.contains(id) || disposer_.has(id) ||
-         (seen != view_.unexplained().end() && seen->second.batch_id != batch_id_of(job));
+  return owners_.contains(id) || disposer_.has(id) || view_.lists_for_another(id, job);
 }
 
 void Controller::advance(Job& job) {

@@ -70,6 +70,7 @@ class Controller {
   bool give_up_after_refusal(Job& job, const basil::Error& refusal);
   void reserve_due_jobs();
   void reserve(Job& job);
+  [[nodiscard]] bool was_taken_since(ReservationId id, TimePoint when) const;
   void on_reserved(Job& job, ReservationId id);
   void on_reserve_error(Job& job, const basil::Error& error);
   void take_reservation(Job& job, ReservationId id);

@@ -71,16 +71,26 @@ void Controller::reserve_due_jobs() {
 void Controller::reserve(Job& job) {
   job.calling = true;
   ++reserving_;
-  client_.reserve({job.start.user, batch_id_of(job.start.id), job.start.params},
-                  [this, &job](const basil::Result<basil::Reserved>& reply) {
-                    --reserving_;
-                    if (reply) {
-                      on_reserved(job, reply->id);
-                    } else {
-                      on_reserve_error(job, reply.error());
-                    }
-                    reserve_due_jobs();
-                  });
+  client_.reserve(
+      {job.start.user, batch_id_of(job.start.id), job.start.params},
+      [this, &job, asked_at = clock_.now()](const basil::Result<basil::Reserved>& reply) {
+        --reserving_;
+        if (!reply) {
+          on_reserve_error(job, reply.error());
+        } else if (was_taken_since(reply->id, asked_at)) {
+          on_reserve_error(
+              job, {basil::Error::Kind::BadReply, "another job was given the same id meanwhile"});
+        } else {
+          on_reserved(job, reply->id);
+        }
+        reserve_due_jobs();
+      });
+}
+
+// Replies can cross, so then only an inventory can tell which job has the id now.
+bool Controller::was_taken_since(ReservationId id, TimePoint when) const {
+  const auto owner = owners_.find(id);
+  return owner != owners_.end() && jobs_.at(owner->second).reserved_at >= when;
 }
 
 void Controller::on_reserved(Job& job, ReservationId id) {

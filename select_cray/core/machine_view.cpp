@@ -35,6 +35,9 @@ void MachineView::update(const basil::Inventory& inventory,
     listed.emplace(node.id, &node);
     if (!node.reservations.empty()) reserved_.insert(node.id);
   }
+  batch_ids_.clear();
+  for (const auto& reservation : inventory.reservations)
+    batch_ids_[reservation.id] = reservation.batch_id;
   unusable_.clear();
   for (const auto id : slurm_nodes_) {
     const auto found = listed.find(id);
@@ -121,6 +124,11 @@ std::optional<std::string> MachineView::obstacle(const Nodes& nodes) const {
 
 bool MachineView::any_reserved(const Nodes& nodes) const {
   return std::ranges::any_of(nodes, [this](NodeId node) { return reserved_.contains(node); });
+}
+
+bool MachineView::lists_for_another(ReservationId id, JobId job) const {
+  const auto found = batch_ids_.find(id);
+  return found != batch_ids_.end() && found->second != batch_id_of(job);
 }
 
 bool MachineView::has_stray(JobId job) const {

@@ -44,6 +44,7 @@ class MachineView {
   [[nodiscard]] std::optional<std::string> obstacle(const Nodes& nodes) const;
   /// True if any reservation at all lay on one of these nodes.
   [[nodiscard]] bool any_reserved(const Nodes& nodes) const;
+  [[nodiscard]] bool lists_for_another(ReservationId id, JobId job) const;
   [[nodiscard]] bool has_stray(JobId job) const;
   [[nodiscard]] const std::map<ReservationId, Unexplained>& unexplained() const {
     return unexplained_;
@@ -56,6 +57,7 @@ class MachineView {
   const basil::Settings& settings_;
   std::map<NodeId, std::string> unusable_;
   std::set<NodeId> reserved_;
+  std::map<ReservationId, std::string> batch_ids_;
   std::map<ReservationId, Unexplained> unexplained_;
 };
 
