@@ -20,6 +20,7 @@ using basil::Result;
 using basil::TimePoint;
 
 constexpr Duration kRecheck = 25ms;
+constexpr Duration kSlowestRecheck = 400ms;
 
 basil::FileDescriptor open_lock(const std::string& path) {
   return basil::FileDescriptor{
@@ -89,11 +90,13 @@ class SharedLists : public std::enable_shared_from_this<SharedLists> {
   SharedLists(basil::Clock& clock, std::string directory, basil::ListSource alps)
       : clock_{clock}, path_{std::move(directory) + "/list"}, alps_{std::move(alps)} {}
 
-  void fetch(const basil::ListHandler& done) {
+  void fetch(const basil::ListHandler& done, Duration pause) {
     if (take_shared(done)) return;
     auto lock = std::make_shared<basil::FileDescriptor>(open_lock(path_ + ".lock"));
-    // Without the directory we can still ask for ourselves.
-    if (*lock && !try_lock(*lock)) return fetch_at(clock_.now() + kRecheck, done);
+    // Without the directory we can still ask for ourselves. The pause grows, so that a slow list
+    // does not set all its readers off at one moment.
+    if (*lock && !try_lock(*lock))
+      return fetch_at(clock_.now() + pause, done, std::min(2 * pause, kSlowestRecheck));
     if (take_shared(done)) return;
     alps_([self = shared_from_this(), lock, done](const Result<Inventory>& list,
                                                   TimePoint requested_at) {
@@ -106,8 +109,8 @@ class SharedLists : public std::enable_shared_from_this<SharedLists> {
     });
   }
 
-  void fetch_at(TimePoint when, const basil::ListHandler& done) {
-    clock_.call_at(when, [self = shared_from_this(), done] { self->fetch(done); });
+  void fetch_at(TimePoint when, const basil::ListHandler& done, Duration pause = kRecheck) {
+    clock_.call_at(when, [self = shared_from_this(), done, pause] { self->fetch(done, pause); });
   }
 
  private:

@@ -92,7 +92,8 @@ Element element_named(std::string_view name) {
 
 std::string_view Attributes::operator[](const char* name) const {
   for (const auto* field = fields_; field != end_; field += kFields) {
-    if (std::strcmp(reinterpret_cast<const char*>(field[0]), name) == 0) {
+    const auto* const key = reinterpret_cast<const char*>(field[0]);
+    if (*key == *name && std::strcmp(key, name) == 0) {
       return {reinterpret_cast<const char*>(field[3]), reinterpret_cast<const char*>(field[4])};
     }
   }

@@ -123,7 +123,8 @@ class ReplyParser::Impl {
     return slot.second;
   }
 
-  void open(const xmlChar* name, const Attributes& attributes) {
+  // Apart from open(), which runs for every element and should stay small.
+  [[gnu::cold]] void check_limits(const xmlChar* name, const Attributes& attributes) {
     const Element element = element_of(name);
     if (depth_ == 0 && element != Element::BasilResponse) {
       throw UnusableReply{
@@ -136,6 +137,13 @@ class ReplyParser::Impl {
       throw UnusableReply{
           fmt::format("an attribute passes the limit of {} KiB", limits::kAttributeBytes >> 10)};
     }
+  }
+
+  [[gnu::always_inline]] void open(const xmlChar* name, const Attributes& attributes) {
+    if (depth_ == 0 || depth_ == limits::kDepth ||
+        attributes.any_longer_than(limits::kAttributeBytes))
+      check_limits(name, attributes);
+    const Element element = element_of(name);
     open_elements_[depth_++] = element;
     text_bytes_ = 0;
     if (element != Element::Other) builder_.open(element, attributes);

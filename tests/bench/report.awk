@@ -58,7 +58,8 @@ function start(name, what) {
 }
 function advice(    i, limits, name) {
   print "\n| Setting | Work | Time | Also |\n|---|---|---|---|"
-  start("default", "Slurm's default queue depth and interval")
+  start("stock", "Slurm's default queue depth and interval, stock select/linear")
+  start("default", "The same with ALPS")
   start("eager", "default_queue_depth=10000, sched_interval=1")
   start("sched_max_job_start", "The same, and sched_max_job_start=50")
   start("max_rpc_cnt", "The same, and max_rpc_cnt=20")
