@@ -128,6 +128,9 @@ start_cluster() {
   (umask 022 && mkdir -p "$CLUSTER_DIR"/{state,spool})
   [[ -z $accounting ]] || . "$project_dir/scripts/lib/accounting.sh"
 
+  # On a machine with no network at all, Slurm's commands cannot resolve even 127.0.0.1.
+  getent ahostsv4 127.0.0.1 >/dev/null || export LD_PRELOAD=libnss_wrapper.so NSS_WRAPPER_HOSTS=$CLUSTER_DIR/hosts
+
   # Until its daemons listen, another cluster could pick the same ports.
   local lock
   exec {lock}</tmp

@@ -75,6 +75,7 @@ the_manual_covers_every_key_option_and_fault() {
     local text word
     text=$(page "$1")
     expect_has "$text" "$1 - "
+    expect_lacks "$text" "|--"
     while read -r word; do grep -qwF -- "$word" <<<"$text" || fail "$1's page lacks $word"; done
   }
   basilctl --conf /dev/null config --json | jq -r 'keys[]' | expect_each cray.conf
