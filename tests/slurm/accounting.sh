@@ -168,7 +168,7 @@ a_full_or_hung_profile_directory_costs_a_warning_and_no_job_or_profile() {
   second=$(submit 'aprun true')
   third=$(submit 'aprun true')
   patience=20 eventually is "$third" COMPLETED
-  eventually logged "job $first: .*profile is not written yet.*30"
+  eventually logged "job $first: .*profile is not written yet.*timed out after 30"
 
   replace_writer true
   for job in "$first" "$second" "$third"; do eventually test -s "$(profile_of "$job")"; done

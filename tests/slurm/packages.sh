@@ -70,7 +70,7 @@ another_slurm_release_is_refused_at_configure_time() {
 # plain:
 the_manual_covers_every_key_option_and_fault() {
   cmake --install "$build_dir" --prefix "$PWD/prefix" >/dev/null
-  page() { groff -t -man -Tascii -P-cbou -rLL=300n -rHY=0 prefix/share/man/man?/"$1".?; }
+  page() { groff -man -Tascii -P-cbou -rLL=300n -rHY=0 prefix/share/man/man?/"$1".?; }
   expect_each() {
     local text word
     text=$(page "$1")
