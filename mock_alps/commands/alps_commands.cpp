@@ -27,10 +27,11 @@ std::vector<std::string> launch_request(const AprunOptions& options) {
   std::vector<std::string> words{"aprun", options.as_reserved ? "B" : "-"};
   for (const auto& program : options.programs) {
     for (const auto number : {program.width, program.depth, program.per_node,
-                              program.threads_per_unit, program.memory_mb}) {
+                              program.threads_per_unit, program.memory_mb, program.per_segment}) {
       words.push_back(std::to_string(number));
     }
     words.push_back(program.nids);
+    words.push_back(program.excluded_nids);
     words.push_back(base_name(program.command.front()));
   }
   return words;

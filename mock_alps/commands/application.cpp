@@ -59,12 +59,12 @@ class Flock {
     for (const auto& share : placed) {
       const auto& program = options.programs[options.as_reserved ? 0 : std::stoul(share[0])];
       for (auto left = std::stoul(share[3]); left > 0; --left) {
-        auto settings = options.programs.front().environment;
+        auto settings = options.environment;
         settings.insert(settings.end(), program.environment.begin(), program.environment.end());
         settings.insert(settings.end(),
                         {"ALPS_APP_ID=" + apid_, "ALPS_APP_PE=" + to_string(started_.size()),
                          "ALPS_APP_DEPTH=" + share[1], "MOCK_ALPS_NID=" + share[2]});
-        spawn(program.command, environment_with(settings));
+        spawn(program.command, program.directory, environment_with(settings));
       }
     }
   }
@@ -127,7 +127,8 @@ class Flock {
     if (aborted_) signal(SIGKILL);
   }
 
-  void spawn(std::vector<std::string> command, std::vector<std::string> environment) {
+  void spawn(std::vector<std::string> command, const std::string& directory,
+             std::vector<std::string> environment) {
     sigset_t none;
     sigset_t all;
     sigemptyset(&none);
@@ -140,6 +141,7 @@ class Flock {
     posix_spawnattr_setsigmask(&setup, &none);
     posix_spawn_file_actions_t files;
     posix_spawn_file_actions_init(&files);
+    if (!directory.empty()) posix_spawn_file_actions_addchdir_np(&files, directory.c_str());
     if (!started_.empty())
       posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
 
@@ -149,7 +151,8 @@ class Flock {
     posix_spawn_file_actions_destroy(&files);
     posix_spawnattr_destroy(&setup);
     if (error != 0)
-      throw Refusal{"cannot run " + command[0] + ": " + std::generic_category().message(error)};
+      throw Refusal{"cannot run " + command[0] + (directory.empty() ? "" : " in " + directory) +
+                    ": " + std::generic_category().message(error)};
     started_.push_back(pid);
     running_.push_back(pid);
     link_.send(FrameType::Started, to_string(pid));

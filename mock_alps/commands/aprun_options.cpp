@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
+#include <fstream>
 
 #include "mock_alps/machine/basics.hpp"
 
@@ -9,26 +11,110 @@ namespace mock_alps {
 
 const char* const kAprunUsage =
     "usage: aprun [-q] [-B | -n PES -N PES_PER_NODE -d CPUS_PER_PE -m MB_PER_PE] [-j THREADS]\n"
-    "             [-L NIDS] [-e NAME=VALUE]... PROGRAM [ARGUMENT]... [: OPTIONS PROGRAM ...]...\n";
+    "             [-S PES_PER_NUMA_NODE] [-L NIDS] [-E NIDS] [-e NAME=VALUE]... [--wdir DIR]\n"
+    "             PROGRAM [ARGUMENT]... [: OPTIONS PROGRAM ...]...\n";
 
 namespace {
 
-// Options about placement within a node, and the like, which the mock accepts and ignores.
-constexpr std::array kIgnoredFlags{"-b", "-T", "-ss", "-C"};
-constexpr std::array kIgnoredWithValue{"-cc", "-cp", "-sl", "-sn", "-S", "-F",
-                                       "-t",  "-a",  "-r",  "-R",  "-p", "-D"};
+enum class Meaning : std::uint8_t {
+  Width,
+  PerNode,
+  Depth,
+  Threads,
+  PerSegment,
+  Memory,
+  Nodes,
+  NodesFile,
+  Excluded,
+  ExcludedFile,
+  Environment,
+  OwnEnvironment,
+  Directory,
+  AsReserved,
+  Quiet,
+  IgnoredValue,  ///< This and the next: placement within a node, and the like.
+  IgnoredFlag,
+};
+using enum Meaning;
 
-std::uint32_t count_of(const std::string& option, const std::string& value) {
+struct Option {
+  Meaning meaning;
+  std::array<std::string_view, 3> spellings;
+
+  [[nodiscard]] bool takes_value() const {
+    return meaning != AsReserved && meaning != Quiet && meaning != IgnoredFlag;
+  }
+};
+
+constexpr auto kOptions = std::to_array<Option>({
+    {Width, {"-n", "--pes"}},
+    {PerNode, {"-N", "--pes-per-node"}},
+    {Depth, {"-d", "--cpus-per-pe"}},
+    {Threads, {"-j", "--cpus-per-cu"}},
+    {PerSegment, {"-S", "--pes-per-numa-node"}},
+    {Memory, {"-m", "--memory-per-pe"}},
+    {Nodes, {"-L", "--node-list"}},
+    {NodesFile, {"-l", "--node-list-file"}},
+    {Excluded, {"-E", "--exclude-node-list"}},
+    {ExcludedFile, {"--exclude-node-list-file"}},
+    {Environment, {"-e", "--environment-override"}},
+    {OwnEnvironment, {"--mpmd-env"}},
+    {Directory, {"--wdir"}},
+    {AsReserved, {"-B", "--batch-args"}},
+    {Quiet, {"-q", "--quiet", "--silent"}},
+    {IgnoredValue, {"-cc", "--cc", "--cpu-binding"}},
+    {IgnoredValue, {"-cp", "--cp", "--cpu-binding-file"}},
+    {IgnoredValue, {"-sl", "--sl"}},
+    {IgnoredValue, {"-sn", "--sn"}},
+    {IgnoredValue, {"-F", "--access-mode"}},
+    {IgnoredValue, {"-t", "--cpu-time-limit"}},
+    {IgnoredValue, {"-a", "--architecture"}},
+    {IgnoredValue, {"-r", "--specialized-cpus"}},
+    {IgnoredValue, {"-R", "--relaunch"}},
+    {IgnoredValue, {"-p", "--protection-domain"}},
+    {IgnoredValue, {"-D", "--debug"}},
+    {IgnoredValue, {"-Z", "--zone-sort-secs"}},
+    {IgnoredValue, {"--p-state", "--p-governor"}},
+    {IgnoredFlag, {"-b", "--bypass-app-transfer"}},
+    {IgnoredFlag, {"-T", "--sync-output"}},
+    {IgnoredFlag, {"-ss", "--ss", "--strict-memory-containment"}},
+    {IgnoredFlag, {"-C", "--reconnect"}},
+    {IgnoredFlag, {"-z", "--zone-sort"}},
+    {IgnoredFlag, {"--"}},
+});
+
+struct Match {
+  const Option& option;
+  std::string spelling;
+  std::optional<std::string> attached_value;  ///< As in -n4 or --pes=4.
+};
+
+Match match_option(const std::string& word) {
+  for (const auto& option : kOptions) {
+    for (const auto spelling : option.spellings) {
+      if (spelling.empty() || !word.starts_with(spelling)) continue;
+      const auto rest = word.substr(spelling.size());
+      if (rest.empty()) return {option, word, std::nullopt};
+      const bool is_long = spelling.starts_with("--");
+      if (option.takes_value() && (!is_long || rest.starts_with('=')))
+        return {option, std::string{spelling}, rest.substr(is_long ? 1 : 0)};
+    }
+  }
+  throw Refusal{"unknown option " + word};
+}
+
+std::uint32_t count_of(const std::string& option, const std::string& value,
+                       std::uint32_t least = 1) {
   const auto number = to_number<std::uint32_t>(value);
-  if (!number || (*number == 0 && option != "-j"))
+  if (!number || *number < least)
     throw Refusal{option + " needs a number above 0, not '" + value + "'"};
   return *number;
 }
 
 // Megabytes unless followed by K, M or G. A final h or hs asks for huge pages.
-std::uint32_t megabytes_of(const std::string& value) {
+std::uint32_t megabytes_of(const std::string& option, const std::string& value) {
   const auto digits = std::min(value.find_first_not_of("0123456789"), value.size());
-  const std::uint64_t number = count_of("-m", value.substr(0, digits));
+  const std::uint64_t number = count_of(option, value.substr(0, digits));
   auto unit = value.substr(digits);
   std::ranges::transform(unit, unit.begin(),
                          [](unsigned char c) { return static_cast<char>(std::tolower(c)); });
@@ -38,34 +124,50 @@ std::uint32_t megabytes_of(const std::string& value) {
   if (unit == "g")
     return static_cast<std::uint32_t>(std::min<std::uint64_t>(number * 1024, UINT32_MAX));
   if (unit.empty() || unit == "m") return static_cast<std::uint32_t>(number);
-  throw Refusal{"-m needs a size such as 500, 500M or 2G, not '" + value + "'"};
+  throw Refusal{option + " needs a size such as 500, 500M or 2G, not '" + value + "'"};
 }
 
-void set_option(Program& program, const std::string& option, const std::string& value) {
-  switch (option[1]) {
-    case 'n':
-      program.width = count_of(option, value);
+// The file's node lists, which white space separates, as one list.
+std::string nids_in_file(const std::string& path) {
+  std::ifstream file{path};
+  std::string list;
+  for (std::string word; file >> word;) list += (list.empty() ? "" : ",") + word;
+  if (list.empty()) throw Refusal{"cannot read a node list from '" + path + "'"};
+  return list;
+}
+
+std::string assignment_in(const std::string& option, const std::string& value) {
+  if (value.find('=') != std::string::npos) return value;
+  throw Refusal{option + " needs NAME=VALUE, not '" + value + "'"};
+}
+
+void apply(const Match& match, const std::string& value, AprunOptions& options) {
+  auto& program = options.programs.back();
+  const auto& name = match.spelling;
+  // clang-format off
+  switch (match.option.meaning) {
+    case Width: program.width = count_of(name, value); break;
+    case PerNode: program.per_node = count_of(name, value); break;
+    case Depth: program.depth = count_of(name, value); break;
+    case Threads: program.threads_per_unit = count_of(name, value, 0); break;
+    case PerSegment: program.per_segment = count_of(name, value); break;
+    case Memory: program.memory_mb = megabytes_of(name, value); break;
+    case Nodes: program.nids = value; break;
+    case NodesFile: program.nids = nids_in_file(value); break;
+    case Excluded: program.excluded_nids = value; break;
+    case ExcludedFile: program.excluded_nids = nids_in_file(value); break;
+    case Environment:
+      (options.programs.size() == 1 ? options.environment : program.environment)
+          .push_back(assignment_in(name, value));
       break;
-    case 'N':
-      program.per_node = count_of(option, value);
-      break;
-    case 'd':
-      program.depth = count_of(option, value);
-      break;
-    case 'j':
-      program.threads_per_unit = count_of(option, value);
-      break;
-    case 'm':
-      program.memory_mb = megabytes_of(value);
-      break;
-    case 'L':
-      program.nids = value;
-      break;
-    default:
-      if (value.find('=') == std::string::npos)
-        throw Refusal{"-e needs NAME=VALUE, not '" + value + "'"};
-      program.environment.push_back(value);
+    case OwnEnvironment: program.environment.push_back(assignment_in(name, value)); break;
+    case Directory: program.directory = value; break;
+    case AsReserved: options.as_reserved = true; break;
+    case Quiet: options.quiet = true; break;
+    case IgnoredValue:
+    case IgnoredFlag: break;
   }
+  // clang-format on
 }
 
 }  // namespace
@@ -76,35 +178,29 @@ AprunOptions read_aprun_options(const std::vector<std::string>& arguments) {
   bool shaped = false;
   for (std::size_t at = 0; at < arguments.size(); ++at) {
     const auto& word = arguments[at];
-    auto& program = options.programs.back();
-    // An option's value may be attached to it or follow it.
-    const auto value_after = [&](std::size_t length) {
-      if (word.size() > length) return word.substr(length);
-      return ++at < arguments.size() ? arguments[at] : throw Refusal{word + " needs a value"};
-    };
-    const auto* const ignored = std::ranges::find_if(
-        kIgnoredWithValue, [&](const char* name) { return word.starts_with(name); });
     if (word == ":") {
       options.programs.emplace_back();
-    } else if (!program.command.empty() || !word.starts_with('-')) {
-      program.command.push_back(word);
-    } else if (word == "-B") {
-      options.as_reserved = true;
-    } else if (word == "-q" || word == "--quiet") {
-      options.quiet = true;
-    } else if (word.size() > 1 &&
-               std::string_view{"nNdjmLe"}.find(word[1]) != std::string_view::npos) {
-      shaped = shaped || std::string_view{"nNdm"}.find(word[1]) != std::string_view::npos;
-      set_option(program, word.substr(0, 2), value_after(2));
-    } else if (ignored != kIgnoredWithValue.end()) {
-      value_after(std::string_view{*ignored}.size());
-    } else if (word != "--" && std::ranges::count(kIgnoredFlags, word) == 0) {
-      throw Refusal{"unknown option " + word};
+    } else if (auto& command = options.programs.back().command;
+               !command.empty() || !word.starts_with('-')) {
+      command.push_back(word);
+    } else {
+      auto match = match_option(word);
+      if (match.option.takes_value() && !match.attached_value) {
+        if (++at == arguments.size()) throw Refusal{word + " needs a value"};
+        match.attached_value = arguments[at];
+      }
+      apply(match, match.attached_value.value_or(""), options);
+      const auto meaning = match.option.meaning;
+      shaped =
+          shaped || meaning == Width || meaning == PerNode || meaning == Depth || meaning == Memory;
     }
   }
-  if (std::ranges::any_of(options.programs,
-                          [](const Program& program) { return program.command.empty(); })) {
-    throw Refusal{"no program is named; see aprun --help"};
+  const char* const default_memory = std::getenv("APRUN_DEFAULT_MEMORY");
+  for (auto& program : options.programs) {
+    if (program.command.empty()) throw Refusal{"no program is named; see aprun --help"};
+    if (program.directory.empty()) program.directory = options.programs.front().directory;
+    if (program.memory_mb == 0 && default_memory != nullptr)
+      program.memory_mb = megabytes_of("APRUN_DEFAULT_MEMORY", default_memory);
   }
   if (options.as_reserved && (shaped || options.programs.size() > 1)) {
     throw Refusal{"-B cannot be combined with -n, -N, -d, -m or MPMD"};

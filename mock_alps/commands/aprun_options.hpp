@@ -12,7 +12,10 @@ struct Program {
   std::uint32_t per_node = 0;
   std::uint32_t threads_per_unit = 0;
   std::uint32_t memory_mb = 0;
+  std::uint32_t per_segment = 0;
   std::string nids;
+  std::string excluded_nids;
+  std::string directory;  ///< Empty for aprun's own.
   std::vector<std::string> environment;
   std::vector<std::string> command;
 };
@@ -20,7 +23,8 @@ struct Program {
 struct AprunOptions {
   bool as_reserved = false;
   bool quiet = false;
-  std::vector<Program> programs;  ///< More than one for MPMD.
+  std::vector<std::string> environment;  ///< For every program.
+  std::vector<Program> programs;         ///< More than one for MPMD.
 };
 
 extern const char* const kAprunUsage;

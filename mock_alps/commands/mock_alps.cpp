@@ -38,6 +38,8 @@ void add_run(CLI::App& app, RunOptions& options) {
       ->check(node_count);
   add_delay("--cleanup-delay", options.rules.cleanup_delay,
             "How long a released reservation lingers after its last claim");
+  run.add_flag("--claim-during-cleanup", options.rules.claim_during_cleanup,
+               "Report one claim while it lingers, for clients that take 0 claims for gone");
   add_delay("--health-check-delay", options.rules.health_check_delay,
             "How much longer, after an abnormal exit");
   add_delay("--confirm-timeout", options.rules.confirm_timeout,

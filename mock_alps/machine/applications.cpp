@@ -10,13 +10,15 @@
 namespace mock_alps {
 namespace {
 
-std::vector<Share> unclaimed(const Reservation& reservation) {
+std::vector<Share> free_shares(const Reservation& reservation, std::span<const Node> nodes) {
   std::set<std::size_t> busy;
   for (const auto& claim : reservation.claims) {
     for (const auto& share : claim.shares) busy.insert(share.node);
   }
   auto shares = reservation.shares;
-  std::erase_if(shares, [&](const Share& share) { return busy.contains(share.node); });
+  std::erase_if(shares, [&](const Share& share) {
+    return busy.contains(share.node) || nodes[share.node].is_dead();
+  });
   return shares;
 }
 
@@ -55,14 +57,14 @@ const Application& Machine::launch(Launch launch) {
                           reservation.shares,
                           launch.simulated};
   if (launch.as_reserved) {
-    if (!reservation.claims.empty())
+    if (free_shares(reservation, nodes_).size() < reservation.shares.size())
       throw Refusal{"apsched: claim exceeds reservation's node-count"};
     const auto command = application.programs.front().command;
     application.programs = reservation.demands;
     for (auto& program : application.programs) program.command = command;
   } else if (reservation.placeholder != 0) {
-    application.shares =
-        place_claim(application.programs, reservation.demands, unclaimed(reservation), nodes_);
+    application.shares = place_claim(application.programs, reservation.demands,
+                                     free_shares(reservation, nodes_), nodes_);
   }
   application.apid = ++last_apid_;
   by_apid_[application.apid] = reservation.id;
@@ -85,6 +87,17 @@ void Machine::application_ended(Apid apid, bool abnormally) {
   reservation.needs_health_check = reservation.needs_health_check || abnormally;
   claim.undead = fault(FaultKind::Immortal, reservation.batch_id).has_value();
   if (!claim.undead) drop_claim(reservation, apid);
+}
+
+void Machine::kill_applications_on(const Node& node) {
+  for (const ResId id : node.holders) {
+    const auto& reservation = reservations_.at(id);
+    for (const auto& claim : reservation.claims) {
+      if (std::ranges::count(claim.shares, node_index_.at(node.nid), &Share::node) == 0) continue;
+      log("node-failed", fmt::format("apid {} nid {}", claim.apid, node.nid), &reservation);
+      deliver(claim, SIGKILL);
+    }
+  }
 }
 
 void Machine::drop_claim(Reservation& reservation, Apid apid) {

@@ -75,6 +75,9 @@ struct Node {
   bool present = true;
   std::vector<ResId> holders{};  ///< More than one only if the others are suspended.
   EnergyMeter meter{};
+
+  /// Its applications are lost. A node that is only suspect or admindown keeps them.
+  [[nodiscard]] bool is_dead() const { return state == "DOWN" || !present; }
 };
 
 /// `machine` is a model, or a mix such as "xc40:8,knl:4". A model without a count gets a share of

@@ -80,6 +80,7 @@ void Machine::change_node(Nid nid, const std::string& change) {
   }
   ++change_count_;
   record({0, "node", 0, "", std::to_string(nid), change});
+  if (node.is_dead()) kill_applications_on(node);
 }
 
 void Machine::restart(Duration downtime, bool forget) {

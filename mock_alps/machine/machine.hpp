@@ -37,7 +37,7 @@ struct ReservationOrder {
   std::string batch_id;
   std::vector<Demand> demands;
   std::string account = "DEFAULT";
-  std::string mode{};  ///< EXCLUSIVE, SHARED, or empty if the request did not say.
+  std::string mode{};  ///< EXCLUSIVE or SHARED. Empty, if the request did not say, is SHARED.
   std::uint32_t uid = 0;
   std::uint32_t gid = 0;
 };
@@ -80,6 +80,7 @@ struct Rules {
   Duration switch_delay = std::chrono::milliseconds{200};
   std::size_t max_reservations = 0;  ///< maxResv; 0 is no limit.
   std::uint64_t seed = 1;
+  bool claim_during_cleanup = false;  ///< RELEASE reports a claim until the nodes are free.
 };
 
 class Machine {
@@ -148,7 +149,10 @@ class Machine {
   void later(Duration delay, const Reservation& reservation,
              std::function<void(Reservation&)> action);
   void deliver(const Application& application, int signal);
+  void kill_applications_on(const Node& node);
   void drop_claim(Reservation& reservation, Apid apid);
+  [[nodiscard]] Duration cleanup_time(const Reservation& reservation) const;
+  [[nodiscard]] std::size_t reported_claims(const Reservation& reservation) const;
   void clean_up_if_idle(Reservation& reservation);
   void remove(Reservation& reservation, const char* event);
   void update_power(const Reservation& reservation);

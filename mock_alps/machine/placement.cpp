@@ -25,13 +25,23 @@ std::uint64_t usable_cpus(const Shape& shape, const Demand& demand) {
   return demand.threads_per_unit == 0 ? shape.cpus() : shape.units() * demand.threads_per_unit;
 }
 
-// The PEs that a node takes within these budgets; 0 if it cannot take what is asked of each node.
-std::uint32_t pe_limit(const Demand& demand, std::uint64_t cpus, std::uint64_t memory_mb) {
+// The PEs that a node takes within these budgets, when `left` are still to be placed. 0 if it
+// cannot take what is asked of each node.
+std::uint32_t pe_limit(const Demand& demand, std::uint32_t left, const Shape& shape,
+                       std::uint64_t cpus, std::uint64_t memory_mb) {
   auto capacity = cpus / demand.cpus_per_pe();
   if (demand.memory_mb > 0) capacity = std::min(capacity, memory_mb / demand.memory_mb);
+  if (demand.per_segment > 0)
+    capacity = std::min(capacity, std::uint64_t{demand.per_segment} * shape.segments());
   if (demand.per_node == 0) return static_cast<std::uint32_t>(capacity);
-  if (capacity < std::min(demand.per_node, demand.width)) return 0;
+  if (capacity < std::min(demand.per_node, left)) return 0;
   return static_cast<std::uint32_t>(std::min<std::uint64_t>(demand.per_node, capacity));
+}
+
+// A PE that names no memory gets one CPU's share of the node, however deep it is.
+std::uint64_t memory_per_pe(const Demand& demand, const Shape& shape, std::uint32_t pes) {
+  if (demand.memory_mb > 0) return demand.memory_mb;
+  return shape.memory_mb() / (demand.all_memory ? pes : shape.cpus());
 }
 
 [[noreturn]] void exceeds(const std::string& what) {
@@ -47,10 +57,12 @@ std::optional<std::vector<Share>> place(const Demand& demand, std::size_t demand
   auto left = demand.width;
   for (const auto index : candidates) {
     const auto& shape = *nodes[index].shape;
-    const auto limit = pe_limit(demand, usable_cpus(shape, demand), shape.memory_mb());
-    if (limit == 0 || !has_features(shape, demand)) continue;
-    const auto memory_mb = demand.memory_mb > 0 ? demand.memory_mb : shape.memory_mb() / limit;
-    shares.push_back({index, demand_index, std::min(limit, left), limit, memory_mb});
+    const auto limit = pe_limit(demand, left, shape, usable_cpus(shape, demand), shape.memory_mb());
+    if (limit == 0 || !has_features(shape, demand) ||
+        demand.excluded_nids.contains(nodes[index].nid))
+      continue;
+    shares.push_back(
+        {index, demand_index, std::min(limit, left), limit, memory_per_pe(demand, shape, limit)});
     left -= shares.back().pes;
     if (left == 0) return shares;
   }
@@ -72,14 +84,17 @@ std::vector<Share> place_claim(std::span<const Demand> programs, std::span<const
     const char* shortage = "node-count";
     std::erase_if(free, [&](const Share& share) {
       const auto& node = nodes[share.node];
-      if (left == 0 || (program.nids && !named.contains(node.nid))) return false;
+      if (left == 0 || (program.nids && !named.contains(node.nid)) ||
+          program.excluded_nids.contains(node.nid))
+        return false;
       const auto cpus =
           std::min(usable_cpus(*node.shape, program),
                    std::uint64_t{share.pe_limit} * reserved[share.demand].cpus_per_pe());
-      const auto memory_mb = share.memory_mb * share.pe_limit;
-      const auto limit = pe_limit(program, cpus, memory_mb);
+      const auto memory_mb = reserved[share.demand].all_memory ? node.shape->memory_mb()
+                                                               : share.memory_mb * share.pe_limit;
+      const auto limit = pe_limit(program, left, *node.shape, cpus, memory_mb);
       if (limit == 0) {
-        shortage = pe_limit(program, cpus, UINT64_MAX) == 0 ? "CPUs" : "memory";
+        shortage = pe_limit(program, left, *node.shape, cpus, UINT64_MAX) == 0 ? "CPUs" : "memory";
         return false;
       }
       claim.push_back({share.node, index, std::min(limit, left), limit,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <set>
 #include <span>
 
 #include "mock_alps/machine/hardware.hpp"
@@ -19,6 +20,9 @@ struct Demand {
   std::vector<NodeLabel> labels{};
   std::optional<Gpu> gpu{};
   std::string command = "BASIL";
+  std::uint32_t per_segment = 0;  ///< PEs per NUMA node.
+  bool all_memory = false;        ///< A MemoryParam of size 0.
+  std::set<Nid> excluded_nids{};
 
   [[nodiscard]] std::uint32_t cpus_per_pe() const { return std::max(depth, 1U); }
 };

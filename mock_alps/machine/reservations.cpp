@@ -139,7 +139,7 @@ std::size_t Machine::release(ResId id, std::optional<std::uint64_t> pagg, const 
   if (pagg && reservation->pagg && pagg != reservation->pagg) {
     log("wrong-pagg", fmt::format("pagg {}", *pagg), reservation);
   }
-  if (reservation->released) return reservation->claims.size();
+  if (reservation->released) return reported_claims(*reservation);
 
   reservation->released = true;
   reservation->visible_from = {};
@@ -149,13 +149,22 @@ std::size_t Machine::release(ResId id, std::optional<std::uint64_t> pagg, const 
     if (claim.simulated) deliver(claim, SIGTERM);
   }
   clean_up_if_idle(*reservation);
-  return reservation->claims.size();
+  return reported_claims(*reservation);
+}
+
+Duration Machine::cleanup_time(const Reservation& reservation) const {
+  return rules_.cleanup_delay +
+         (reservation.needs_health_check ? rules_.health_check_delay : Duration{});
+}
+
+std::size_t Machine::reported_claims(const Reservation& reservation) const {
+  const bool lingers = rules_.claim_during_cleanup && cleanup_time(reservation) > Duration{};
+  return std::max<std::size_t>(reservation.claims.size(), lingers ? 1 : 0);
 }
 
 void Machine::clean_up_if_idle(Reservation& reservation) {
   if (!reservation.released || !reservation.claims.empty()) return;
-  const auto check = reservation.needs_health_check ? rules_.health_check_delay : Duration{};
-  later(rules_.cleanup_delay + check, reservation,
+  later(cleanup_time(reservation), reservation,
         [this](Reservation& same) { remove(same, "gone"); });
 }
 

@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <csignal>
 #include <cstring>
 
@@ -26,16 +27,55 @@ int signal_named(const std::string& option) {
   throw UsageError{fmt::format("'{}' is not a signal", option)};
 }
 
-std::string node_listing(const Machine& machine, const std::vector<Nid>& nids, bool attributes) {
+struct Attribute {
+  std::string_view name;
+  std::string_view heading;
+  std::uint64_t (*of)(const Shape&);
+};
+
+using Count = std::uint64_t;
+constexpr auto kAttributes = std::to_array<Attribute>({
+    {"cpus", "CPUS", [](const Shape& shape) -> Count { return shape.cpus(); }},
+    {"cu", "CU", [](const Shape& shape) -> Count { return shape.units(); }},
+    {"cores", "CORES", [](const Shape& shape) -> Count { return shape.cpus(); }},
+    {"availmem", "AVAILMEM", [](const Shape& shape) { return shape.memory_mb(); }},
+    {"pagesz", "PAGESZ", [](const Shape&) { return Shape::kPageKb * 1024; }},
+    {"clockmhz", "CLOCKMHZ", [](const Shape& shape) -> Count { return shape.clock_mhz; }},
+    {"gpu", "GPU", [](const Shape& shape) -> Count { return shape.gpus.size(); }},
+    {"sockets", "SOCKETS", [](const Shape& shape) -> Count { return shape.sockets; }},
+    {"dies", "DIES", [](const Shape& shape) -> Count { return shape.segments(); }},
+    {"c/cu", "C/CU", [](const Shape& shape) -> Count { return shape.threads_per_unit; }},
+});
+
+std::vector<Attribute> attributes_named(const std::string& list) {
+  std::vector<Attribute> attributes;
+  for (const auto& name : fields_of(with_case(list, std::tolower), ',')) {
+    const auto* found =
+        std::ranges::find(kAttributes, name == "mem" ? "availmem" : name, &Attribute::name);
+    if (found == kAttributes.end())
+      throw UsageError{fmt::format("there is no attribute '{}'; -A shows them all", name)};
+    attributes.push_back(*found);
+  }
+  return attributes;
+}
+
+// Without attributes, each node's status and mode.
+std::string node_listing(const Machine& machine, const std::vector<Nid>& nids,
+                         const std::vector<Attribute>& attributes) {
   std::string text = "   NID    (HEX)    NODENAME     TYPE";
-  text += attributes ? " CORES CLOCKMHZ AVAILMEM\n" : "    STATUS        MODE\n";
+  for (const auto& attribute : attributes) text += fmt::format(" {:>4}", attribute.heading);
+  text += attributes.empty() ? "    STATUS        MODE\n" : "\n";
   for (const Nid nid : nids) {
     const auto& node = *machine.find_node(nid);
     text += fmt::format("{:6} {:#8x} {:>11} {:>8}", nid, nid, node.name, "compute");
+    for (const auto& attribute : attributes) {
+      text += fmt::format(" {:{}}", attribute.of(*node.shape),
+                          std::max<std::size_t>(attribute.heading.size(), 4));
+    }
     const auto status = node.state == "ADMIN" ? "admindown" : with_case(node.state, std::tolower);
-    text += attributes ? fmt::format(" {:5} {:8} {:8}\n", node.shape->cpus(), node.shape->clock_mhz,
-                                     node.shape->memory_mb())
-                       : fmt::format(" {:>9} {:>11}\n", status, with_case(node.role, std::tolower));
+    if (attributes.empty())
+      text += fmt::format(" {:>9} {:>11}", status, with_case(node.role, std::tolower));
+    text += '\n';
   }
   return text;
 }
@@ -87,11 +127,11 @@ ToolResult apkill(Machine& machine, const Arguments& arguments, const Caller& ca
 
 ToolResult xtprocadmin(Machine& machine, const Arguments& arguments, const Caller& caller) {
   constexpr const char* kUsage =
-      "usage: xtprocadmin [-n NIDS] [-a cores,clockmhz,mem | -k m batch|interactive | -k s "
+      "usage: xtprocadmin [-n NIDS] [-A | -a ATTRIBUTES | -k m batch|interactive | -k s "
       "up|down|admindown|suspect]";
   std::optional<std::string> list;
   std::string change;
-  bool attributes = false;
+  std::vector<Attribute> attributes;
   for (std::size_t at = 0; at < arguments.size(); ++at) {
     const auto next = [&] {
       return ++at < arguments.size() ? arguments[at] : throw UsageError{kUsage};
@@ -99,8 +139,10 @@ ToolResult xtprocadmin(Machine& machine, const Arguments& arguments, const Calle
     const auto& option = arguments[at];
     if (option == "-n") {
       list = next();
-    } else if (option == "-a" && next() == "cores,clockmhz,mem") {
-      attributes = true;
+    } else if (option == "-a") {
+      attributes = attributes_named(next());
+    } else if (option == "-A") {
+      attributes.assign(kAttributes.begin(), kAttributes.end());
     } else if (option == "-k" || option == "-km" || option == "-ks") {
       const auto key = option == "-k" ? next() : option.substr(2);
       change = with_case(next(), std::toupper);

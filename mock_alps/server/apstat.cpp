@@ -1,8 +1,10 @@
 #include <fmt/format.h>
+#include <strings.h>
 
 #include <algorithm>
 #include <set>
 
+#include "mock_alps/machine/nid_list.hpp"
 #include "mock_alps/server/tools.hpp"
 
 namespace mock_alps {
@@ -19,6 +21,8 @@ struct View {
   std::string user;
   std::set<std::uint64_t> apids;
   std::set<std::uint64_t> reservation_ids;
+  std::set<Nid> nids;  ///< All nodes, if empty.
+  Cells columns;       ///< Of the node table; the usual ones, if empty.
 
   [[nodiscard]] bool shows(const Reservation& reservation) const {
     return (user.empty() || user == reservation.user) &&
@@ -40,6 +44,12 @@ View read_view(const Arguments& arguments) {
       view.user = value();
     } else if (*word == "-R") {
       view.reservation_ids.insert(to_number<ResId>(value()).value_or(0));
+    } else if (*word == "-N") {
+      const auto nids = read_nid_list(value());
+      if (!nids) throw UsageError{"-N needs a node list such as 4-7,12, not '" + *word + "'"};
+      view.nids.insert(nids->begin(), nids->end());
+    } else if (*word == "-f") {
+      view.columns = fields_of(value(), ',');
     } else if (word->size() > 1 && word->starts_with('-') &&
                word->find_first_not_of("arnov", 1) == std::string::npos) {
       const auto has = [&](char letter) { return word->find(letter) != std::string::npos; };
@@ -48,10 +58,13 @@ View read_view(const Arguments& arguments) {
       view.nodes = view.nodes || has('n');
       view.placement_order = view.placement_order || has('o');
     } else {
-      throw UsageError{"unknown option '" + *word +
-                       "'; the mock has -a [APID], -r, -n, -o, -u USER and -R RESID"};
+      throw UsageError{
+          "unknown option '" + *word +
+          "'; the mock has -a [APID], -r, -n, -o, -u USER, -R RESID, -N NIDS and -f COLUMNS"};
     }
   }
+  if (!view.applications && !view.reservations && (!view.nids.empty() || !view.columns.empty()))
+    view.nodes = true;
   return view;
 }
 
@@ -149,6 +162,23 @@ std::string reservations(const Machine& machine, const View& view) {
   return rows.size() == 1 ? "No resource reservations are present\n" : table(rows, "<>><>>>>><");
 }
 
+// Keeps the columns that `wanted` names in any case, in that order. The first row has the names.
+std::vector<Cells> pick_columns(const std::vector<Cells>& rows, const Cells& wanted) {
+  std::vector<Cells> picked(rows.size());
+  for (const auto& name : wanted) {
+    const auto found = std::ranges::find_if(rows.front(), [&](const std::string& heading) {
+      return ::strcasecmp(heading.c_str(), name.c_str()) == 0;
+    });
+    if (found == rows.front().end()) {
+      throw UsageError{fmt::format("there is no column '{}'; the mock has {}", name,
+                                   fmt::join(rows.front(), ","))};
+    }
+    const auto column = static_cast<std::size_t>(found - rows.front().begin());
+    for (std::size_t row = 0; row < rows.size(); ++row) picked[row].push_back(rows[row][column]);
+  }
+  return picked;
+}
+
 std::string nodes(const Machine& machine, const View& view) {
   struct Load {
     std::uint64_t reserved_cpus = 0;
@@ -179,7 +209,7 @@ std::string nodes(const Machine& machine, const View& view) {
   for (std::size_t index = 0; index < loads.size(); ++index) {
     const auto& node = machine.nodes()[index];
     const auto& load = loads[index];
-    if (!node.present) continue;
+    if (!node.present || (!view.nids.empty() && !view.nids.contains(node.nid))) continue;
     const auto or_dash = [](std::uint64_t number) { return number == 0 ? "-" : to_string(number); };
     const auto pages = [](std::uint64_t mb) { return to_string(mb * 1024 / Shape::kPageKb); };
     sorted.emplace(
@@ -189,13 +219,18 @@ std::string nodes(const Machine& machine, const View& view) {
                           node.role == "BATCH" ? "B" : "I"),
               to_string(node.shape->cpus()), or_dash(load.reserved_cpus), or_dash(load.placed_cpus),
               "4K", to_string(node.shape->pages), pages(load.reserved_mb), pages(load.placed_mb),
-              to_string(load.pes), fmt::format("{}", fmt::join(load.apids, ","))});
+              to_string(load.pes), fmt::format("{}", fmt::join(load.apids, ",")),
+              to_string(node.shape->units()), to_string(node.shape->threads_per_unit)});
   }
-  std::vector<Cells> rows{
-      {"NID", "Arch", "State", "HW", "Rv", "Pl", "PgSz", "Avl", "Conf", "Placed", "PEs", "Apids"}};
+  std::vector<Cells> rows{{"NID", "Arch", "State", "HW", "Rv", "Pl", "PgSz", "Avl", "Conf",
+                           "Placed", "PEs", "Apids", "CU", "C/CU"}};
+  const Cells usual{rows.front().begin(), rows.front().end() - 2};
   for (auto& [order, row] : sorted) rows.push_back(std::move(row));
+  rows = pick_columns(rows, view.columns.empty() ? usual : view.columns);
+  std::string align;
+  for (const auto& heading : rows.front()) align += heading == "Apids" ? '<' : '>';
   // OpenPBS allows no blank line before the summary.
-  return table(rows, ">>>>>>>>>>><") + summary(machine);
+  return table(rows, align) + summary(machine);
 }
 
 std::string clean_ups(const Machine& machine) {

@@ -22,9 +22,16 @@ namespace asio = boost::asio;
 using boost::system::error_code;
 using Local = asio::local::stream_protocol;
 
-// "B" or "-", then for each program: width, depth, PEs per node, threads, MB, node list, command.
+std::optional<std::vector<Nid>> read_nids(const char* option, const std::string& list) {
+  if (list.empty()) return std::nullopt;
+  if (auto nids = read_nid_list(list)) return nids;
+  throw Refusal{fmt::format("aprun: {} '{}' is not a node list", option, list)};
+}
+
+// "B" or "-", then for each program: width, depth, PEs per node, threads, MB, PEs per NUMA node,
+// node list, excluded nodes, command.
 Launch read_launch(const Arguments& words) {
-  constexpr std::size_t kFields = 7;
+  constexpr std::size_t kFields = 9;
   if (words.size() < 1 + kFields || (words.size() - 1) % kFields != 0)
     throw UsageError{"malformed launch"};
   Launch launch;
@@ -34,11 +41,11 @@ Launch read_launch(const Arguments& words) {
       return to_number<std::uint32_t>(words[at + field]).value_or(0);
     };
     Demand program{std::max(number(0), 1U), number(1), number(2), number(3), number(4)};
-    if (const auto& list = words[at + 5]; !list.empty()) {
-      program.nids = read_nid_list(list);
-      if (!program.nids) throw Refusal{fmt::format("aprun: -L '{}' is not a node list", list)};
-    }
-    program.command = words[at + 6].substr(0, 31);
+    program.per_segment = number(5);
+    program.nids = read_nids("-L", words[at + 6]);
+    for (const Nid nid : read_nids("-E", words[at + 7]).value_or(std::vector<Nid>{}))
+      program.excluded_nids.insert(nid);
+    program.command = words[at + 8].substr(0, 31);
     launch.programs.push_back(std::move(program));
   }
   return launch;

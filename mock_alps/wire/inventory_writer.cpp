@@ -218,7 +218,7 @@ void write_reservation(XmlWriter& xml, const Reservation& reservation, const For
   if (form.minor >= 1) {
     xml.attribute("time_stamp", reservation.made).attribute("batch_id", reservation.batch_id);
     if (form.late) {
-      xml.attribute("reservation_mode", reservation.mode == "SHARED" ? "SHARED" : "EXCLUSIVE");
+      xml.attribute("reservation_mode", reservation.mode.empty() ? "SHARED" : reservation.mode);
       xml.attribute("gpc_mode", "NONE");
     }
     xml.begin("ApplicationArray");

@@ -8,6 +8,7 @@
 #include <memory>
 
 #include "mock_alps/machine/nid_list.hpp"
+#include "mock_alps/wire/vocabulary.hpp"
 
 namespace mock_alps {
 namespace {
@@ -67,6 +68,24 @@ class Tag {
 
   [[nodiscard]] std::string content() const { return take_text(xmlNodeGetContent(node_)); }
 
+  /// Refuses whatever this BASIL version does not have, here and below.
+  void check_vocabulary(const Form& form) const {
+    const auto lacks = [&](const char* kind, const xmlChar* word) {
+      return invalid(fmt::format("BASIL 1.{} has no {} {:.40} in {}", form.minor, kind,
+                                 reinterpret_cast<const char*>(word), name()));
+    };
+    for (const auto* attribute = node_->properties; attribute != nullptr;
+         attribute = attribute->next) {
+      if (!has_attribute(form, name(), reinterpret_cast<const char*>(attribute->name)))
+        throw lacks("attribute", attribute->name);
+    }
+    for (const auto* child = node_->children; child != nullptr; child = child->next) {
+      if (child->type != XML_ELEMENT_NODE) continue;
+      if (!has_element(form, name(), Tag{child}.name())) throw lacks("element", child->name);
+      Tag{child}.check_vocabulary(form);
+    }
+  }
+
  private:
   const xmlNode* node_;
 };
@@ -94,7 +113,9 @@ Demand read_demand(const Tag& param) {
                 param.number("nppn").value_or(0), param.number("nppcu").value_or(0)};
   for (const auto& memory : param.items("MemoryParam")) {
     demand.memory_mb += memory.number("size_mb").value_or(0);
+    demand.all_memory = demand.memory_mb == 0;
   }
+  demand.per_segment = param.number("npps").value_or(0);
   for (const auto& label : param.items("LabelParam")) {
     demand.labels.push_back({label.text("name", 31), label.text("type") != "SOFT",
                              label.text("disposition") != "REPEL"});
@@ -174,7 +195,7 @@ void read_query(const Tag& root, Request& request) {
   }
 }
 
-void read_root(const Tag& root, Request& request) {
+void read_root(const Tag& root, const Engine& engine, Request& request) {
   if (root.name() != "BasilRequest") throw invalid("the root is not BasilRequest");
   const auto method = root.text("method");
   for (const char* known : {"QUERY", "RESERVE", "CONFIRM", "RELEASE", "SWITCH"}) {
@@ -199,6 +220,7 @@ void read_root(const Tag& root, Request& request) {
   } else {
     throw invalid("the method is not supported");
   }
+  root.check_vocabulary(Form{*request.minor, engine});
 }
 
 void refuse_dtd(void* context, const xmlChar* /*name*/, const xmlChar* /*public_id*/,
@@ -210,7 +232,7 @@ void refuse_dtd(void* context, const xmlChar* /*name*/, const xmlChar* /*public_
 
 }  // namespace
 
-Request read_request(std::string_view xml) {
+Request read_request(std::string_view xml, const Engine& engine) {
   Request request;
   try {
     if (xml.size() > kLargestRequest) throw invalid("the request is too large");
@@ -227,7 +249,7 @@ Request read_request(std::string_view xml) {
     const auto* root = xmlDocGetRootElement(document.get());
     if (root == nullptr)
       throw Refusal{"the request is not well-formed XML, or has a DTD", "PERMANENT", "PARSER"};
-    read_root(Tag{root}, request);
+    read_root(Tag{root}, engine, request);
   } catch (const Refusal& refusal) {
     request.error = refusal;
   }

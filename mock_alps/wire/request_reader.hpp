@@ -1,6 +1,7 @@
 #pragma once
 
 #include "mock_alps/machine/machine.hpp"
+#include "mock_alps/wire/engine.hpp"
 
 namespace mock_alps {
 
@@ -28,6 +29,6 @@ struct Request {
   [[nodiscard]] bool is_partial() const { return !wants_nodes || !wants_reservations; }
 };
 
-Request read_request(std::string_view xml);
+Request read_request(std::string_view xml, const Engine& engine = Engine{});
 
 }  // namespace mock_alps

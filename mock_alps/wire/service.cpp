@@ -33,7 +33,7 @@ std::string write_failure(const Request& request, const Refusal& refusal) {
 
 void Service::basil(std::string_view xml, const Caller& caller, Respond respond,
                     const std::function<void(const Event&)>& witness) {
-  const auto request = read_request(xml);
+  const auto request = read_request(xml, engine_);
   ++statistics_.calls[request.method];
   if (!request.type.empty()) ++statistics_.queries[request.type];
   auto apply = [this, request, caller, witness] {

@@ -42,6 +42,58 @@ aprun_refuses_a_claim_that_exceeds_the_reservation() {
   expect_eq "$(stat_of applications)" 0
 }
 
+# mock: --nodes 3 --machine xe6
+aprun_takes_the_long_options() {
+  allocate --nodes 0-2 --nppn 32
+  show='echo $ALPS_APP_DEPTH:$MOCK_ALPS_NID:$X'
+  expect_eq "$(aprun --silent --pes=3 --pes-per-node 2 --cpus-per-pe=4 --environment-override X=1 sh -c "$show" | sort | xargs)" "4:0:1 4:0:1 4:1:1"
+  expect_eq "$(aprun -q --exclude-node-list=0-1 sh -c "$show")" 1:2:
+  printf '0\r\n1\r\n' >nids
+  expect_eq "$(aprun -q --exclude-node-list-file nids sh -c "$show")" 1:2:
+  expect_eq "$(aprun -q -n 2 -N 1 --node-list-file=nids sh -c "$show" | sort | xargs)" "1:0: 1:1:"
+  expect_eq "$(aprun -q --mpmd-env X=1 sh -c "$show" : sh -c "$show" | sort | xargs)" "1:0:1 1:1:"
+  expect_eq "$(aprun -q --pes 5 --pes-per-numa-node=1 printenv MOCK_ALPS_NID | sort | xargs)" "0 0 0 0 1"
+  expect_eq "$(aprun -q --wdir /usr pwd)" /usr
+  expect_eq "$(aprun -q --batch-args echo | wc -l)" 96
+  aprun --cc=none --cpu-binding depth --cp=f --cpu-binding-file f --ss --strict-memory-containment --specialized-cpus=1 \
+    --relaunch=0 --reconnect --architecture=xt --debug 1 --sync-output --protection-domain=p --p-state=2100000 \
+    --p-governor performance -z --zone-sort -Z 1 --zone-sort-secs=1 --bypass-app-transfer --access-mode=share \
+    --cpus-per-cu=1 --memory-per-pe=1G --node-list=1 true
+  expect_failure 1 "unknown option --pess=2" aprun --pess=2 true
+  expect_failure 1 "--pes needs a number" aprun --pes= true
+  expect_failure 1 "cannot run pwd in /missing" aprun --wdir=/missing pwd
+}
+
+# mock: --nodes 1
+a_pe_gets_one_cpus_share_of_memory_unless_the_reservation_names_more() {
+  allocate --width 2 --nppn 2 --depth 32
+  aprun -n 2 -m 2048 true
+  expect_failure 1 "claim exceeds reservation's memory" aprun -n 2 -N 2 -m 2049 true
+  expect_failure 1 "claim exceeds reservation's memory" env APRUN_DEFAULT_MEMORY=5G aprun true
+}
+
+# mock: --nodes 3
+an_application_dies_with_one_of_its_nodes_and_no_other() {
+  allocate --nodes 0-2 --nppn 1
+  start_application
+  mock-alps node 1 down
+  mock-alps node 0 suspect
+  stays 1 prints 1 stat_of applications
+  mock-alps node 0 down
+  status_of "$aprun_pid"
+  expect_eq "$(<status)" 137
+  expect_eq "$(aprun -q printenv MOCK_ALPS_NID)" 2
+  expect_failure 1 "claim exceeds reservation's node-count" aprun -B true
+}
+
+# mock: --nodes 1 --cleanup-delay 2 --claim-during-cleanup
+a_claim_can_be_reported_until_the_nodes_are_free() {
+  allocate
+  expect_eq "$(basilctl release 1 --json | jq '.reservations[0].claims')" 1
+  expect_eq "$(basilctl release 1 --json | jq '.reservations[0].claims')" 1
+  basilctl release 1 --wait
+}
+
 # mock: --nodes 1
 aprun_reports_exit_codes_and_signals() {
   allocate --width 6
@@ -126,6 +178,11 @@ apstat_and_xtprocadmin_show_the_machine() {
   expect_eq "$(apstat -r | sed -n 2p | xargs)" "1 1001 batch:77 XT 2 - - 1024 conf,claim"
   expect_eq "$(apstat -n | sed -n '3,5p' | xargs)" "1 XT DN B 32 - - 4K 8388608 0 0 0 2 XT UP I 32 - - 4K 8388608 0 0 0 Compute node summary"
   expect_eq "$(xtprocadmin | tail -n 1)" "     2      0x2  c0-0c0s0n2  compute        up interactive"
+  expect_eq "$(apstat -N 2 -n -f nid,c/cu | head -n 3 | xargs)" "NID C/CU 2 2 Compute node summary"
+  expect_failure 2 "there is no column 'colour'" apstat -n -f colour
+  expect_eq "$(xtprocadmin -n 1 -a cores,clockmhz,mem | cut -c37-)" $' CORES CLOCKMHZ AVAILMEM\n    32     2300    32768'
+  expect_eq "$(xtprocadmin -n 1 -a mem,sockets | tail -n 1 | xargs)" "1 0x1 c0-0c0s0n1 compute 32768 2"
+  expect_eq "$(xtprocadmin -A | tail -n 1 | xargs)" "2 0x2 c0-0c0s0n2 compute 32 16 32 32768 4096 2300 0 2 4 2"
   expect_has "$(setsid -w aprun -q basilctl inventory)" UNKNOWN
   expect_failure 1 "Apid 1001 not found" apkill 1001
 }

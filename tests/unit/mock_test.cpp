@@ -101,6 +101,50 @@ TEST(MockReplies, AnInventoryHasExactlyTheShapeOfItsVersion) {
               modern + memory(8) + "8 LabelArray() " + gpus + late);
 }
 
+TEST(MockRequests, AWordIsRefusedBeforeTheVersionThatBroughtIt) {
+  const std::string gpu = "><AccelParamArray><AccelParam type='GPU'/></AccelParamArray>";
+  for (const auto& [rest, before, since] : {std::tuple{std::string{"nppcu='1'>"}, "1.2", "1.3"},
+                                            {"p-state='1'>", "1.3", "1.4"},
+                                            {"p-governor='x'>", "1.3", "1.4"},
+                                            {"reservation_mode='SHARED'>", "1.0", "1.1"},
+                                            {gpu, "1.1", "1.2"}}) {
+    VirtualAlps alps{build_nodes("xk7", 1)};
+    EXPECT_THAT(ask(alps, reserve(before, "width='1' " + rest)), HasSubstr(" has no ")) << rest;
+    EXPECT_THAT(ask(alps, reserve(since, "width='1' " + rest)), HasSubstr("SUCCESS")) << rest;
+  }
+  VirtualAlps early{tiny_nodes(1), {}, "1.2.0"};
+  EXPECT_THAT(ask(early, reserve("1.1", "width='1' reservation_mode='SHARED'>")),
+              HasSubstr("no attribute reservation_mode"));
+  EXPECT_THAT(ask(early, reserve("1.1", "width='1' npnn='1'>")), HasSubstr("no attribute npnn"));
+  EXPECT_THAT(ask(early, reserve("1.1", "width='1'><NodeParam>0</NodeParam>")),
+              HasSubstr("no element NodeParam in ReserveParam"));
+  // Torque's spellings.
+  EXPECT_THAT(ask(early, reserve("1.0", "width='1'>")), HasSubstr("SUCCESS"));
+  EXPECT_THAT(ask(early, request("1.0", "method='CONFIRM' reservation_id='1' pagg_id='5'>")),
+              HasSubstr("no attribute pagg_id"));
+  EXPECT_THAT(ask(early, request("1.1", "method='CONFIRM' reservation_id='1' pagg_id='5'>")),
+              HasSubstr("SUCCESS"));
+}
+
+TEST(MockReplies, AReservationIsListedInTheModeThatItAskedFor) {
+  for (const auto& [asked, listed] : {std::pair{"reservation_mode='EXCLUSIVE'>", "EXCLUSIVE"},
+                                      {"reservation_mode='SHARED'>", "SHARED"},
+                                      {">", "SHARED"}}) {
+    VirtualAlps alps{tiny_nodes(1)};
+    ask(alps, reserve("1.4", fmt::format("width='1' {}", asked)));
+    EXPECT_THAT(ask(alps, request("1.4", "method='QUERY' type='INVENTORY'>")),
+                HasSubstr(fmt::format(R"(reservation_mode="{}")", listed)));
+  }
+}
+
+TEST(MockRequests, AMemorySizeOfZeroAsksForAllOfIt) {
+  VirtualAlps alps{build_nodes("xc40", 1)};
+  ask(alps, reserve("1.3",
+                    "width='2' nppn='2'><MemoryParamArray><MemoryParam type='OS' "
+                    "size_mb='0'/></MemoryParamArray>"));
+  EXPECT_EQ(alps.machine.reservations().at(1).shares.at(0).memory_mb, 65536U);
+}
+
 TEST(MockReplies, OneReservationIsHandledAtSeveralVersions) {
   VirtualAlps alps{tiny_nodes(4), {.cleanup_delay = 9s}};
   EXPECT_EQ(outline(ask(alps, reserve("1.0", "width='1'>"))),
