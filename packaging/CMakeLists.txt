@@ -47,6 +47,7 @@ endif()
 
 if(TARGET slurm_headers)
   install(TARGETS select_cray prep_cray cray_controller cray-profile-writer spank_cray cray_stepd
+                  cli_filter_cray cray_srun cray-task
           DESTINATION ${CMAKE_INSTALL_LIBDIR}/slurm-alps COMPONENT slurm)
   set(plugins "the plugins for Slurm ${slurm_version}, configured with --enable-front-end")
 else()

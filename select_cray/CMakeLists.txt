@@ -1,8 +1,14 @@
+slurm_alps_library(cray_shape shape/job_layout.cpp shape/job_shape.cpp shape/step_shape.cpp)
+target_link_libraries(cray_shape PUBLIC basil PRIVATE fmt::fmt)
+
+slurm_alps_library(srun_logic srun/options.cpp srun/own_job.cpp srun/step.cpp srun/task_setup.cpp)
+target_link_libraries(srun_logic PUBLIC cray_shape PRIVATE fmt::fmt)
+
 slurm_alps_library(cray_core
-  core/controller.cpp core/disposer.cpp core/inventory_poller.cpp core/job_shape.cpp
+  core/controller.cpp core/disposer.cpp core/inventory_poller.cpp
   core/job_start.cpp core/machine_view.cpp core/reconciliation.cpp core/running_jobs.cpp
   setup/slurm_setup.cpp)
-target_link_libraries(cray_core PUBLIC basil PRIVATE fmt::fmt)
+target_link_libraries(cray_core PUBLIC cray_shape PRIVATE fmt::fmt)
 
 find_package(nlohmann_json REQUIRED)
 
@@ -28,9 +34,19 @@ if(TARGET slurm_headers)
   slurm_alps_plugin(select_cray "select_p_*;plugin_*;init;fini" slurm/select_cray.c slurm/load_controller.c)
   slurm_alps_plugin(prep_cray "prep_p_*;plugin_*" slurm/prep_cray.c slurm/load_controller.c)
   slurm_alps_plugin(cray_controller "cray_controller"
-    slurm/accounting_records.cpp slurm/cray_controller.cpp slurm/records.cpp slurm/repairs.cpp
+    slurm/accounting_records.cpp slurm/cray_controller.cpp slurm/job_environment.cpp
+    slurm/job_request.cpp slurm/records.cpp slurm/repairs.cpp
     slurm/slurm_actions.cpp slurm/slurm_hooks.cpp)
   target_link_libraries(cray_controller PRIVATE cray_runtime fmt::fmt)
+
+  slurm_alps_plugin(cli_filter_cray "cli_filter_p_*;plugin_*" slurm/cli_filter_cray.c)
+  slurm_alps_plugin(cray_srun "cray_srun" slurm/cray_srun.cpp)
+  target_link_libraries(cray_srun PRIVATE srun_logic)
+  # aprun copies it to the compute nodes, whose system has none of our libraries.
+  slurm_alps_program(cray-task srun/cray_task.cpp)
+  target_link_libraries(cray-task PRIVATE srun_logic)
+  target_link_options(cray-task PRIVATE -static-libstdc++ -static-libgcc LINKER:--as-needed)
+  set_target_properties(cray-task PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
 
   find_package(HDF5 REQUIRED COMPONENTS C)
   slurm_alps_program(cray-profile-writer accounting/profile_image.cpp accounting/profile_writer.cpp)

@@ -27,6 +27,9 @@ SPANK_PLUGIN(cray, 1)
 #pragma weak conf
 
 static const char* const kVariable = "BASIL_RESERVATION_ID";
+static const char* const kNoSrun =
+    "cray: srun is not set up here, and would run its tasks on the login node. Use aprun, or ask "
+    "for CliFilterPlugins=cli_filter/cray in slurm.conf";
 static const struct cray_stepd_api* hooks;
 static struct cray_confirmation confirmation;
 
@@ -94,6 +97,11 @@ int slurm_spank_init_post_opt(spank_t spank, int argc, char** argv) {
   (void)argc;
   (void)argv;
   uint32_t step_id = 0;
+  /* With cli_filter/cray, srun has become aprun before it gets here. */
+  if (spank_context() == S_CTX_LOCAL) {
+    slurm_error("%s", kNoSrun);
+    return SLURM_ERROR;
+  }
   if (spank_context() != S_CTX_REMOTE) return ESPANK_SUCCESS;
   spank_get_item(spank, S_JOB_STEPID, &step_id);
   if (step_id != SLURM_BATCH_SCRIPT) return ESPANK_SUCCESS;
@@ -108,10 +116,26 @@ int slurm_spank_init_post_opt(spank_t spank, int argc, char** argv) {
   return ESPANK_SUCCESS;
 }
 
+/* See select_cray/slurm/job_environment.cpp. This runs as the job's owner. */
+static void restore_task_counts(spank_t spank) {
+  static char counts[128 * 1024];
+  const char* const saved = "SLURM_ALPS_TASKS_PER_NODE";
+  if (spank_getenv(spank, saved, counts, sizeof(counts)) != ESPANK_SUCCESS) return;
+  spank_setenv(spank, "SLURM_TASKS_PER_NODE", counts, 1);
+  spank_unsetenv(spank, saved);
+}
+
 int slurm_spank_task_init(spank_t spank, int argc, char** argv) {
-  (void)spank;
   (void)argc;
   (void)argv;
+  uint32_t step_id = 0;
+  spank_get_item(spank, S_JOB_STEPID, &step_id);
+  /* A step from an srun that loaded none of our plugins. */
+  if (step_id <= SLURM_MAX_NORMAL_STEP_ID) {
+    slurm_error("%s", kNoSrun);
+    return SLURM_ERROR;
+  }
+  restore_task_counts(spank);
   /* By now stderr is the job's own. */
   if (confirmation.notice[0]) dprintf(STDERR_FILENO, "cray: %s\n", confirmation.notice);
   if (!confirmation.failure[0]) return ESPANK_SUCCESS;

@@ -17,6 +17,7 @@ std::string write_ticket(const Ticket& ticket) {
   if (!ticket.unprofiled.empty()) text += " unprofiled=" + ticket.unprofiled;
   if (ticket.switched) text += " switched";
   if (ticket.warned) text += " warned";
+  if (ticket.signalled) text += " signalled";
   return text;
 }
 
@@ -33,6 +34,7 @@ std::optional<Ticket> read_ticket(std::string_view text) {
     if (word.starts_with("unprofiled=")) ticket.unprofiled = word.substr(11);
     if (word == "switched") ticket.switched = true;
     if (word == "warned") ticket.warned = true;
+    if (word == "signalled") ticket.signalled = true;
   }
   return ticket;
 }

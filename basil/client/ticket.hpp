@@ -18,6 +18,7 @@ struct Ticket {
   bool switched = false;     ///< It may be switched out.
   bool warned = false;       ///< Its applications have been told of a preemption.
   std::string unprofiled{};  ///< Series that its --profile will not get, joined by commas.
+  bool signalled = false;    ///< Its applications have had the signal of sbatch --signal.
   bool operator==(const Ticket&) const = default;
 };
 

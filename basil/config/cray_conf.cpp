@@ -41,6 +41,11 @@ CrayConf read_cray_conf(const std::string& path, const FileReader& read) {
           fmt::format("{}: {} overrides its value at {}", line.place(), *key, before->place()));
     }
   }
+  if (conf.settings.sub_allocate && conf.settings.whole_nodes) {
+    add(conf.errors,
+        fmt::format("{}: WholeNodes=yes contradicts SubAllocate=yes at {}; keep one of them",
+                    earlier["WholeNodes"]->place(), earlier["SubAllocate"]->place()));
+  }
   if (!obsolete.empty()) {
     conf.notices.push_back(
         fmt::format("{}: not needed, and ignored: {}", path, fmt::join(obsolete, ", ")));

@@ -189,6 +189,7 @@ const std::vector<Key>& keys() {
       count("MaxStepdWaiters", &Settings::max_stepd_waiters, 0, 4096),
       seconds("ApkillAfter", &Settings::apkill_after, Zero::MeansOff),
       flag("SubAllocate", &Settings::sub_allocate),
+      flag("WholeNodes", &Settings::whole_nodes),
       seconds("InventoryInterval", &Settings::inventory_interval, Zero::Refused),
       seconds("SyncTimeout", &Settings::sync_timeout, Zero::MeansNoLimit),
       orphan_action(),

@@ -122,6 +122,7 @@ struct ReserveParam {
   std::vector<NodeId> nodes{};              ///< Candidates; empty for any.
   std::vector<Label> labels{};
   std::optional<AcceleratorParam> gpu{};  ///< Needs BASIL 1.2.
+  bool all_memory = false;                ///< All of each node's, in place of `memory_mb`.
 };
 
 struct ReserveRequest {

@@ -101,10 +101,10 @@ std::string write_param(Dialect dialect, const ReserveParam& param) {
       "  <ReserveParam architecture=\"XT\" width=\"{}\"{}{}{}>\n", param.width,
       number_attribute("depth", param.depth), number_attribute("nppn", param.per_node),
       number_attribute("nppcu", dialect >= Dialect::V1_3 ? param.cpus_per_compute_unit : 0));
-  if (param.memory_mb != 0) {
+  if (param.memory_mb != 0 || param.all_memory) {
     xml += fmt::format(
         "   <MemoryParamArray><MemoryParam type=\"OS\" size_mb=\"{}\"/></MemoryParamArray>\n",
-        param.memory_mb);
+        param.all_memory ? 0 : param.memory_mb);
   }
   if (!param.labels.empty()) {
     xml += "   <LabelParamArray>";

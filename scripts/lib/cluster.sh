@@ -51,9 +51,9 @@ CONF
   if [[ -n $stock ]]; then
     echo SelectType=select/linear
   else
-    printf '%s\n' SelectType=select/cray PrEpPlugins=prep/script,prep/cray
+    printf '%s\n' SelectType=select/cray PrEpPlugins=prep/cray,prep/script CliFilterPlugins=cli_filter/cray
   fi
-  [[ $nodes != *Gres=gpu* ]] || echo GresTypes=gpu
+  [[ $nodes != *Gres=gpu* ]] || echo GresTypes=gpu,gpu_mem
   [[ -z $accounting ]] || accounting_slurm_conf
   echo "FrontendName=localhost FrontendAddr=127.0.0.1 Port=$((first_port + 4))"
   for ((index = 2; index <= front_ends; index++)); do

@@ -9,8 +9,9 @@
 #include "basil/protocol/text.hpp"
 #include "select_cray/cli/elf_symbols.hpp"
 #include "select_cray/cli/node_lines.hpp"
-#include "select_cray/core/job_shape.hpp"
+#include "select_cray/core/scheduler.hpp"
 #include "select_cray/setup/slurm_setup.hpp"
+#include "select_cray/shape/job_shape.hpp"
 
 namespace select_cray::cli {
 namespace {
@@ -31,9 +32,10 @@ std::string version_text(std::uint32_t version) {
   return fmt::format("{}.{:02}.{}", version >> 16, (version >> 8) & 0xFF, version & 0xFF);
 }
 
-// Checks one of ours, and the library beside it that does the work.
+// Checks one of ours, and the files beside it that do the work.
 void check_our_plugin(const SlurmInstallation& slurm, const std::string& check,
-                      const std::string& path, const char* library, Findings& findings) {
+                      const std::string& path, std::initializer_list<const char*> companions,
+                      Findings& findings) {
   const auto identity = identify_plugin(path);
   if (!identity)
     return findings.fail(check, identity.error().describe(), "Install slurm-alps again.");
@@ -43,11 +45,21 @@ void check_our_plugin(const SlurmInstallation& slurm, const std::string& check,
         check, fmt::format("{} was built for Slurm {}, and this is {}", path, built, slurm.version),
         "Build the plugins against this Slurm's own tree (SLURM_BUILD_DIR).");
   }
-  if (!exists(fs::path{path}.replace_filename(library))) {
+  for (const char* companion : companions) {
+    if (exists(fs::path{path}.replace_filename(companion))) continue;
     findings.fail(
-        check, fmt::format("{} is not beside {}", library, path),
-        "Keep all of slurm-alps's .so files in one directory, and name that in PluginDir.");
+        check, fmt::format("{} is not beside {}", companion, path),
+        "Keep all of slurm-alps's plugin files in one directory, and name that in PluginDir.");
   }
+}
+
+// Where our plugin of this type stands in a setting such as PrEpPlugins.
+std::optional<std::size_t> position_in_list(const std::string& list, const std::string& type) {
+  const auto plugins = basil::split(list, ',');
+  for (std::size_t index = 0; index < plugins.size(); ++index) {
+    if (plugins[index] == "cray" || plugins[index] == type + "/cray") return index;
+  }
+  return std::nullopt;
 }
 
 std::string some_of(const Nodes& nodes) {
@@ -76,10 +88,20 @@ void check_slurm_conf(const SlurmConf& slurm, Findings& findings) {
     findings.fail(check, fmt::format("SelectType is {}", type.empty() ? "unset" : type),
                   "Set SelectType=select/cray.");
   }
-  const auto prep = slurm.text("PrEpPlugins");
-  const auto plugins = basil::split(prep, ',');
-  if (std::ranges::count(plugins, "prep/cray") + std::ranges::count(plugins, "cray") == 0) {
-    findings.fail(check, "PrEpPlugins lacks prep/cray", "Set PrEpPlugins=prep/script,prep/cray.");
+  const auto prep = position_in_list(slurm.text("PrEpPlugins"), "prep");
+  if (!prep) {
+    findings.fail(check, "PrEpPlugins lacks prep/cray", "Set PrEpPlugins=prep/cray,prep/script.");
+  } else if (*prep > 0 &&
+             !(slurm.text("Prolog") + slurm.text("Epilog") + slurm.text("PrologSlurmctld"))
+                  .empty()) {
+    findings.warn(check,
+                  "prep/cray is not the first of PrEpPlugins, so Prolog, Epilog and "
+                  "PrologSlurmctld get no BASIL_RESERVATION_ID",
+                  "Set PrEpPlugins=prep/cray,prep/script.");
+  }
+  if (!position_in_list(slurm.text("CliFilterPlugins"), "cli_filter")) {
+    findings.warn(check, "CliFilterPlugins lacks cli_filter/cray, so srun starts no tasks",
+                  "Add cli_filter/cray as the last of CliFilterPlugins.");
   }
   if (slurm.text("FrontendName").empty()) {
     findings.fail(check, "there is no FrontendName line",
@@ -91,12 +113,6 @@ void check_slurm_conf(const SlurmConf& slurm, Findings& findings) {
         check,
         "SlurmUser is not root, and ALPS takes RESERVE and RELEASE for others only from root",
         "Set SlurmUser=root.");
-  }
-  const auto parameters = basil::to_upper(slurm.text("SelectTypeParameters"));
-  if (std::ranges::any_of(std::array{"CR_CPU", "CR_CORE", "CR_SOCKET"},
-                          [&](auto word) { return parameters.find(word) != std::string::npos; })) {
-    findings.warn(check, "SelectTypeParameters shares nodes, and ALPS gives out whole ones",
-                  "Use CR_Memory, or nothing.");
   }
   findings.ok_unless_noted(check, "SelectType, PrEpPlugins and FrontendName are set");
 }
@@ -110,7 +126,8 @@ void check_plugins(const SlurmInstallation& slurm, Findings& findings) {
     findings.fail(check, "this is Slurm " + slurm.version,
                   "Use Slurm 24.11, configured with --enable-front-end.");
   }
-  for (const std::string name : {"select_cray.so", "prep_cray.so", "select_linear.so"}) {
+  for (const std::string name :
+       {"select_cray.so", "prep_cray.so", "cli_filter_cray.so", "select_cons_tres.so"}) {
     const auto path = find_plugin(slurm, name);
     if (path.empty()) {
       findings.fail(
@@ -118,8 +135,10 @@ void check_plugins(const SlurmInstallation& slurm, Findings& findings) {
           fmt::format("{} is not in PluginDir ({})", name,
                       fmt::join(slurm.plugin_directories, ":")),
           "Set PluginDir to slurm-alps's plugin directory and Slurm's own, joined by a colon.");
-    } else if (name != "select_linear.so") {
-      check_our_plugin(slurm, check, path, "cray_controller.so", findings);
+    } else if (name == "cli_filter_cray.so") {
+      check_our_plugin(slurm, check, path, {"cray_srun.so", "cray-task"}, findings);
+    } else if (name != "select_cons_tres.so") {
+      check_our_plugin(slurm, check, path, {"cray_controller.so"}, findings);
     }
   }
   findings.ok_unless_noted(check, "select/cray and prep/cray match Slurm " + slurm.version);
@@ -143,7 +162,7 @@ void check_plugstack(const SlurmInstallation& slurm, Findings& findings) {
                     ? fmt::format("is no SPANK plugin but {}", basil::printable(identity->type))
                     : "is no SPANK plugin";
     } else if (is_stepd_plugin(entry)) {
-      check_our_plugin(slurm, check, path, "cray_stepd.so", findings);
+      check_our_plugin(slurm, check, path, {"cray_stepd.so"}, findings);
     }
     if (problem.empty()) continue;
     findings.all.push_back(

@@ -34,12 +34,16 @@ NodeLine line_for(const basil::Node& node) {
   features.erase("");
   line.features.assign(features.begin(), features.end());
   line.gpus = static_cast<std::uint32_t>(node.accelerators.size());
+  if (line.gpus > 0) {
+    line.gpu_type = as_feature(node.accelerators.front().family);
+    line.gpu_memory_mb = node.accelerators.front().memory_mb;
+  }
   return line;
 }
 
 auto hardware_of(const NodeLine& line) {
   return std::tie(line.cpus, line.sockets, line.threads_per_core, line.memory_mb, line.gpus,
-                  line.features);
+                  line.gpu_type, line.gpu_memory_mb, line.features);
 }
 
 }  // namespace
@@ -61,7 +65,8 @@ std::string NodeLine::text() const {
   auto line = fmt::format(
       "NodeName={} CPUs={} Sockets={} CoresPerSocket={} ThreadsPerCore={} RealMemory={}", names(),
       cpus, sockets, cpus / sockets / threads_per_core, threads_per_core, memory_mb);
-  if (gpus > 0) line += fmt::format(" Gres=gpu:{}", gpus);
+  if (gpus > 0) line += fmt::format(" Gres=gpu:{}{}", gpu_type.empty() ? "" : gpu_type + ":", gpus);
+  if (gpu_memory_mb > 0) line += fmt::format(",gpu_mem:{}", gpu_memory_mb);
   if (!features.empty()) line += fmt::format(" Features={}", fmt::join(features, ","));
   return line + fmt::format(" Weight={}", weight);
 }

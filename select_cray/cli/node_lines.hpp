@@ -15,6 +15,8 @@ struct NodeLine {
   std::uint32_t threads_per_core = 1;
   std::uint64_t memory_mb = 0;
   std::uint32_t gpus = 0;
+  std::string gpu_type;
+  std::uint32_t gpu_memory_mb = 0;
   std::vector<std::string> features;
   std::uint32_t weight = 1;
 

@@ -149,8 +149,12 @@ void Controller::tick() {
 
 void Controller::publish(bool even_if_unchanged) {
   const auto now = clock_.now();
-  Restrictions restrictions{
-      options_.misconfigured.empty() ? alps_trouble_ : options_.misconfigured, {}, {}, synced_};
+  Restrictions restrictions{options_.misconfigured.empty() ? alps_trouble_ : options_.misconfigured,
+                            {},
+                            {},
+                            synced_,
+                            hardware_,
+                            allotment_in(settings())};
   const auto limit = settings().release_timeout;
   for (const auto& [id, job] : jobs_) {
     if (!job.end || limit.count() == 0 || now < job.ended_at + limit) continue;

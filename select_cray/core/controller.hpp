@@ -121,6 +121,7 @@ class Controller {
   TimePoint started_at_ = clock_.now();
   TimePoint next_drain_ = kNever;
 
+  std::shared_ptr<const HardwareTable> hardware_ = std::make_shared<HardwareTable>();
   bool synced_ = false;
   std::string alps_trouble_ = "waiting for the first ALPS inventory";
   /// The inventory on its way may still list these. With the batch id, since ids are reused.

@@ -72,7 +72,9 @@ void Controller::reserve(Job& job) {
   job.calling = true;
   ++reserving_;
   client_.reserve(
-      {job.start.user, batch_id_of(job.start.id), job.start.params},
+      {job.start.user, batch_id_of(job.start.id),
+       reserve_params(
+           plan_nodes(job.start.shape, job.start.allocated, *hardware_, allotment_in(settings())))},
       [this, &job, asked_at = clock_.now()](const basil::Result<basil::Reserved>& reply) {
         --reserving_;
         if (!reply) {

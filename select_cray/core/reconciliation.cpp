@@ -40,6 +40,7 @@ void Controller::on_inventory(const basil::Result<basil::Inventory>& inventory,
                    fmt::format("ALPS lists {} nodes and {} reservations", inventory->nodes.size(),
                                inventory->reservations.size()));
   }
+  hardware_ = std::make_shared<HardwareTable>(hardware_in(*inventory));
   disposer_.observe(*inventory, requested_at);
   notice_reused_ids(*inventory, requested_at);
   view_.update(*inventory, explain(*inventory), clock_.now());

@@ -48,8 +48,8 @@ void RunningJobs::end_switch(JobId job, basil::SwitchAction action,
   scheduler_.switched(job, action, failure);
 }
 
-void RunningJobs::warn(JobId job, ReservationId reservation) {
-  to_warn_[job] = reservation;
+void RunningJobs::warn(JobId job, ReservationId reservation, int signal) {
+  to_warn_[job] = {reservation, signal};
   fetch_applications();
 }
 
@@ -63,20 +63,20 @@ void RunningJobs::fetch_applications() {
       fetch_applications();
     });
     if (!list) return;
-    std::vector<basil::ApplicationId> applications;
+    std::map<int, std::vector<basil::ApplicationId>> by_signal;
     for (const auto& reservation : list->reservations) {
       const auto job = job_of(reservation.batch_id);
       if (!job || !asked_for.contains(*job) || !to_warn_.contains(*job) ||
-          to_warn_[*job] != reservation.id)
+          to_warn_[*job].first != reservation.id)
         continue;
-      add_applications(reservation, applications);
-      scheduler_.log(
-          Severity::Info,
-          fmt::format("job {}: preempted; sending SIGTERM to the applications of reservation {}",
-                      job->value(), reservation.id.value()));
+      const int signal = to_warn_[*job].second;
+      add_applications(reservation, by_signal[signal]);
+      scheduler_.log(Severity::Info,
+                     fmt::format("job {}: sending signal {} to the applications of reservation {}",
+                                 job->value(), signal, reservation.id.value()));
     }
     for (const auto& [job, reservation] : asked_for) to_warn_.erase(job);
-    signals_.send(SIGTERM, applications);
+    for (const auto& [signal, applications] : by_signal) signals_.send(signal, applications);
   });
 }
 

@@ -13,8 +13,8 @@ class RunningJobs {
 
   /// If a switch is under way, only the latest wish is carried out after it.
   void switch_job(JobId job, ReservationId reservation, basil::SwitchAction action);
-  /// Sends SIGTERM to the applications, once, and leaves the reservation open.
-  void warn(JobId job, ReservationId reservation);
+  /// Sends the signal to the applications, once, and leaves the reservation open.
+  void warn(JobId job, ReservationId reservation, int signal);
   void forget(JobId job);
   [[nodiscard]] bool is_switching(JobId job) const { return switches_.contains(job); }
 
@@ -36,7 +36,7 @@ class RunningJobs {
   Scheduler& scheduler_;
   SignalBatcher& signals_;
   std::map<JobId, Switch> switches_;
-  std::map<JobId, ReservationId> to_warn_;
+  std::map<JobId, std::pair<ReservationId, int>> to_warn_;
   bool listing_ = false;
 };
 

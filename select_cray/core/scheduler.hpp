@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
@@ -12,6 +13,7 @@
 #include "basil/client/ticket.hpp"
 #include "basil/protocol/messages.hpp"
 #include "basil/transport/clock.hpp"
+#include "select_cray/shape/job_shape.hpp"
 
 namespace select_cray {
 
@@ -33,7 +35,8 @@ struct JobStart {
   JobId id;
   std::string user;
   Nodes nodes;
-  std::vector<basil::ReserveParam> params;
+  JobShape shape{};
+  std::vector<AllocatedNode> allocated{};
   std::optional<basil::PaggId> session{};  ///< For salloc, which has no stepd to confirm.
   bool restored = false;                   ///< An earlier controller may have reserved for it.
 };
@@ -61,6 +64,8 @@ struct Restrictions {
   std::set<NodeId> withheld;             ///< No job may get these.
   std::map<NodeId, std::string> drains;  ///< With the reason. Other nodes that we drained resume.
   bool drains_known = false;             ///< False until the first inventory.
+  std::shared_ptr<const HardwareTable> hardware{};
+  Allotment allotment = Allotment::Shares;
   bool operator==(const Restrictions&) const = default;
 };
 

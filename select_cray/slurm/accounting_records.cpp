@@ -1,9 +1,7 @@
-#include <dlfcn.h>
 #include <fmt/core.h>
 
-#include <filesystem>
-
 #include "basil/protocol/text.hpp"
+#include "select_cray/slurm/library_directory.hpp"
 
 #include "select_cray/slurm/accounting_records.hpp"
 
@@ -52,7 +50,7 @@ Attempt attempt_of(job_record_t& job, const Nodes& nodes, double start) {
   Attempt attempt{
       job.job_id,
       job.restart_cnt,
-      user_of(job),
+      "",
       job.user_id,
       job.group_id,
       ticket_of(job).value_or(basil::Ticket{}).reservation.value_or(ReservationId{}).value(),
@@ -100,10 +98,6 @@ void send_energy(const Attempt& attempt) {
   send_comment(attempt, gap);
 }
 
-std::string profile_writer_path() {
-  Dl_info self{};
-  ::dladdr(reinterpret_cast<const void*>(&profile_writer_path), &self);
-  return std::filesystem::path{self.dli_fname}.replace_filename("cray-profile-writer");
-}
+std::string profile_writer_path() { return library_directory() / "cray-profile-writer"; }
 
 }  // namespace select_cray

@@ -7,7 +7,7 @@
 
 namespace select_cray {
 
-/// The caller holds the locks, for this and the next.
+/// The caller holds the locks, for this and the next. So the user's name is left to it.
 Attempt attempt_of(job_record_t& job, const Nodes& nodes, double start);
 std::optional<basil::ProfileSeries> profile_asked_by(const job_record_t& job);
 

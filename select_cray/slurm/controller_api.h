@@ -15,7 +15,14 @@ struct cray_controller_api {
   void (*stop)(void);
   /* Clears the nodes that no job may get now. False if the job cannot start at all. */
   bool (*mask)(job_record_t* job, bitstr_t* nodes);
+  /* For these two, see job_request.hpp. */
+  void (*demand_whole_nodes)(job_record_t* job);
+  int (*nodes_lacking)(job_record_t* job, bitstr_t* chosen, bitstr_t* candidates);
+  /* The job is about to get the nodes that were chosen. */
+  bool (*begin)(job_record_t* job);
   void (*set_callbacks)(const prep_callbacks_t* callbacks);
+  /* True while PrologSlurmctld must wait for the reservation. The controller then starts it. */
+  bool (*defers_later_prologs)(void);
   /* Each returns true if the callback will follow. */
   bool (*prolog)(job_record_t* job);
   bool (*epilog)(job_record_t* job);

@@ -1,4 +1,5 @@
 // The entry points of cray_controller.so. No exception gets past them.
+#include "select_cray/slurm/job_request.hpp"
 #include "select_cray/slurm/slurm_bridge.hpp"
 
 #include "select_cray/slurm/controller_api.h"
@@ -56,7 +57,19 @@ constexpr cray_controller_api kApi{
         [](job_record_t* job, bitstr_t* nodes) {
           return guarded([=](SlurmBridge& current) { return current.mask(*job, nodes); });
         },
+    .demand_whole_nodes = [](job_record_t* job) { demand_whole_nodes(*job); },
+    .nodes_lacking =
+        [](job_record_t* job, bitstr_t* chosen, bitstr_t* candidates) {
+          int lacking = INT32_MAX;
+          guarded([&](SlurmBridge&) {
+            lacking = nodes_lacking(*job, chosen, candidates);
+            return true;
+          });
+          return lacking;
+        },
+    .begin = job_hook<&SlurmBridge::begin>,
     .set_callbacks = [](const prep_callbacks_t* given) { callbacks = *given; },
+    .defers_later_prologs = runs_before_other_prologs,
     .prolog = job_hook<&SlurmBridge::prolog>,
     .epilog = job_hook<&SlurmBridge::epilog>,
     .suspend = job_hook<&SlurmBridge::suspend>,

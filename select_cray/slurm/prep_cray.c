@@ -22,9 +22,15 @@ void prep_p_register_callbacks(prep_callbacks_t* callbacks) {
   if (controller) controller->set_callbacks(callbacks);
 }
 
+/*
+ * On a login node, for the Prolog that a later plugin runs. The controller sends the variable with
+ * a prefix that Slurm insists on, and gres_job_env is the one list that Slurm passes on as it is.
+ */
 int prep_p_prolog(job_env_t* job, slurm_cred_t* credential) {
-  (void)job;
   (void)credential;
+  const char* id =
+      job->spank_job_env_size ? getenvp(job->spank_job_env, "SPANK_BASIL_RESERVATION_ID") : NULL;
+  if (id) env_array_overwrite(&job->gres_job_env, "BASIL_RESERVATION_ID", id);
   return SLURM_SUCCESS;
 }
 
@@ -34,7 +40,8 @@ int prep_p_epilog(job_env_t* job, slurm_cred_t* credential) {
 
 int prep_p_prolog_slurmctld(job_record_t* job, bool* async) {
   *async = controller && controller->prolog(job);
-  return SLURM_SUCCESS;
+  /* Slurm does not fail the job for this result. It only skips the plugins after this one. */
+  return *async && controller->defers_later_prologs() ? SLURM_ERROR : SLURM_SUCCESS;
 }
 
 int prep_p_epilog_slurmctld(job_record_t* job, bool* async) {

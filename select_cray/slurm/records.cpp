@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "basil/protocol/text.hpp"
 #include "select_cray/slurm/records.hpp"
 
 namespace select_cray {
@@ -13,10 +14,6 @@ constexpr std::string_view kOurs = "ALPS: ";
 void replace_text(char*& field, const std::string& text) {
   xfree(field);
   if (!text.empty()) field = xstrdup(text.c_str());
-}
-
-std::uint32_t if_given(std::uint32_t value, std::uint32_t unset) {
-  return value >= unset ? 0 : value;
 }
 
 void change_node(node_record_t& node, std::uint32_t state, std::string reason) {
@@ -59,30 +56,18 @@ void for_each_job(const std::function<void(job_record_t&)>& visit) {
   for (auto* job : jobs) visit(*job);
 }
 
-std::string user_of(job_record_t& job) {
-  if (job.user_name != nullptr) return job.user_name;
-  return uid_to_string_cached(job.user_id);
+// Not Slurm's uid_to_string_cached(), which tells uids apart by their low 16 bits only.
+std::string name_of_user(uid_t uid) {
+  char* found = uid_to_string_or_null(uid);
+  auto name = found != nullptr ? found : std::to_string(uid);
+  xfree(found);
+  return name;
 }
 
-JobShape shape_of(const job_record_t& job) {
-  const auto& details = *job.details;
-  JobShape shape;
-  if ((job.bit_flags & JOB_NTASKS_SET) != 0) shape.tasks = if_given(details.num_tasks, NO_VAL);
-  shape.tasks_per_node = if_given(details.ntasks_per_node, NO_VAL16);
-  shape.cpus_per_task = if_given(details.cpus_per_task, NO_VAL16);
-  if (const auto* layout = details.mc_ptr) {
-    shape.threads_per_core = if_given(layout->threads_per_core, NO_VAL16);
-    if (shape.threads_per_core == 0 && layout->ntasks_per_core == 1) shape.threads_per_core = 1;
-  }
-  const auto memory = details.pn_min_memory == NO_VAL64 ? 0 : details.pn_min_memory;
-  ((memory & MEM_PER_CPU) != 0 ? shape.mb_per_cpu : shape.mb_per_node) = memory & ~MEM_PER_CPU;
-  for (const char* asked :
-       {job.tres_per_node, job.tres_per_job, job.tres_per_task, job.tres_per_socket}) {
-    const std::string_view text = asked != nullptr ? asked : "";
-    shape.gpus =
-        shape.gpus || (text.find("gres/gpu") != std::string_view::npos && !text.ends_with(":0"));
-  }
-  return shape;
+bool runs_before_other_prologs() {
+  const auto first =
+      basil::split(slurm_conf.prep_plugins != nullptr ? slurm_conf.prep_plugins : "", ',').front();
+  return first == "prep/cray" || first == "cray";
 }
 
 std::optional<basil::Ticket> ticket_of(const job_record_t& job) {
@@ -126,21 +111,11 @@ Nodes NodeTable::all() const {
   return nodes;
 }
 
-std::vector<AllocatedNode> NodeTable::describe(bitstr_t* bitmap) const {
-  std::vector<AllocatedNode> nodes;
-  const node_record_t* node = nullptr;
-  for (int index = 0; bitmap != nullptr && (node = next_node_bitmap(bitmap, &index)) != nullptr;
-       ++index) {
-    const auto id = id_at_.find(index);
-    if (id != id_at_.end())
-      nodes.push_back({id->second, node->config_ptr->cpus, std::max<std::uint32_t>(node->tpc, 1)});
-  }
-  return nodes;
-}
-
 Nodes NodeTable::ids_of(bitstr_t* bitmap) const {
   Nodes nodes;
-  for (const auto& node : describe(bitmap)) nodes.push_back(node.id);
+  for (int index = 0; bitmap != nullptr && next_node_bitmap(bitmap, &index) != nullptr; ++index) {
+    if (const auto id = id_at_.find(index); id != id_at_.end()) nodes.push_back(id->second);
+  }
   return nodes;
 }
 

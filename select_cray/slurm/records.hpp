@@ -5,8 +5,8 @@
 #include <string>
 #include <unordered_map>
 
-#include "select_cray/core/job_shape.hpp"
 #include "select_cray/core/node_holds.hpp"
+#include "select_cray/shape/job_shape.hpp"
 
 #include "select_cray/slurm/slurm_headers.h"
 
@@ -36,8 +36,11 @@ void log_to_slurm(Severity severity, const std::string& message);
 /// `visit` must not add or remove jobs.
 void for_each_job(const std::function<void(job_record_t&)>& visit);
 
-std::string user_of(job_record_t& job);
-JobShape shape_of(const job_record_t& job);
+/// It may ask a directory server, so the caller holds no lock.
+std::string name_of_user(uid_t uid);
+
+/// Whether prep/cray is the first of PrEpPlugins. PrologSlurmctld then waits for the reservation.
+bool runs_before_other_prologs();
 
 /// The ticket opens the job's SystemComment, which is saved with the job and which no user can set.
 std::optional<basil::Ticket> ticket_of(const job_record_t& job);
@@ -58,7 +61,6 @@ class NodeTable {
   [[nodiscard]] const std::string& problem() const { return problem_; }
   [[nodiscard]] Nodes all() const;
   [[nodiscard]] Nodes ids_of(bitstr_t* bitmap) const;
-  [[nodiscard]] std::vector<AllocatedNode> describe(bitstr_t* bitmap) const;
   /// The nodes that a job may get.
   bitstr_t* allowed(const NodeHolds& holds);
 

@@ -1,4 +1,4 @@
-/* select/cray: select/linear chooses the nodes, from among those that ALPS has let go of. */
+/* select/cray: select/cons_tres chooses the nodes, from among those that ALPS has let go of. */
 #include "select_cray/slurm/slurm_headers.h"
 
 #include "select_cray/slurm/controller_api.h"
@@ -8,12 +8,10 @@ const char plugin_type[] = "select/cray";
 const uint32_t plugin_id = 104;
 const uint32_t plugin_version = SLURM_VERSION_NUMBER;
 
-/* F(result, name, parameters, arguments) for each function that select/linear answers alone. */
+/* F(result, name, parameters, arguments) for each function that select/cons_tres answers alone. */
 // clang-format off
 #define FORWARDED(F) \
   F(int, state_restore, (char* directory), (directory)) \
-  F(int, node_init, (void), ()) \
-  F(int, job_begin, (job_record_t* job), (job)) \
   F(int, job_ready, (job_record_t* job), (job)) \
   F(int, job_fini, (job_record_t* job), (job)) \
   F(bitstr_t*, step_pick_nodes, (job_record_t* job, select_jobinfo_t* info, uint32_t count, bitstr_t** available), (job, info, count, available)) \
@@ -33,13 +31,15 @@ const uint32_t plugin_version = SLURM_VERSION_NUMBER;
   F(select_jobinfo_t*, select_jobinfo_copy, (select_jobinfo_t* info), (info)) \
   F(int, select_jobinfo_pack, (select_jobinfo_t* info, buf_t* buffer, uint16_t version), (info, buffer, version)) \
   F(int, select_jobinfo_unpack, (select_jobinfo_t** info, buf_t* buffer, uint16_t version), (info, buffer, version)) \
-  F(int, get_info_from_plugin, (enum select_plugindata_info type, job_record_t* job, void* data), (type, job, data)) \
-  F(int, reconfigure, (void), ())
+  F(int, get_info_from_plugin, (enum select_plugindata_info type, job_record_t* job, void* data), (type, job, data))
 
 /* Those that we add to. */
 #define WRAPPED(F) \
   F(int, state_save, (char*), ) \
+  F(int, node_init, (void), ) \
+  F(int, reconfigure, (void), ) \
   F(int, job_init, (list_t*), ) \
+  F(int, job_begin, (job_record_t*), ) \
   F(int, job_test, (job_record_t*, bitstr_t*, uint32_t, uint32_t, uint32_t, uint16_t, list_t*, list_t**, resv_exc_t*, will_run_data_t*), ) \
   F(int, job_resized, (job_record_t*, node_record_t*), ) \
   F(int, job_suspend, (job_record_t*, bool), ) \
@@ -48,55 +48,98 @@ const uint32_t plugin_version = SLURM_VERSION_NUMBER;
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are parts of declarations.
 #define AS_MEMBER(result, name, parameters, arguments) result (*name) parameters;
 #define AS_SYMBOL(result, name, parameters, arguments) "select_p_" #name,
-#define AS_FORWARDER(result, name, parameters, arguments) result select_p_##name parameters { return linear.name arguments; }
+#define AS_FORWARDER(result, name, parameters, arguments) result select_p_##name parameters { return cons_tres.name arguments; }
 // NOLINTEND(bugprone-macro-parentheses)
 
-static struct { FORWARDED(AS_MEMBER) WRAPPED(AS_MEMBER) } linear;
-static const char* linear_symbols[] = {FORWARDED(AS_SYMBOL) WRAPPED(AS_SYMBOL)};
-static plugin_context_t* linear_context;
+static struct { FORWARDED(AS_MEMBER) WRAPPED(AS_MEMBER) } cons_tres;
+static const char* cons_tres_symbols[] = {FORWARDED(AS_SYMBOL) WRAPPED(AS_SYMBOL)};
+static plugin_context_t* cons_tres_context;
 static const struct cray_controller_api* controller;
 
 FORWARDED(AS_FORWARDER)
 // clang-format on
 
 int init(void) {
-  if (!linear_context) {
-    linear_context = plugin_context_create("select", "select/linear", (void**)&linear,
-                                           linear_symbols, sizeof(linear_symbols));
+  if (!cons_tres_context) {
+    cons_tres_context = plugin_context_create("select", "select/cons_tres", (void**)&cons_tres,
+                                              cons_tres_symbols, sizeof(cons_tres_symbols));
   }
-  return linear_context ? SLURM_SUCCESS : SLURM_ERROR;
+  return cons_tres_context ? SLURM_SUCCESS : SLURM_ERROR;
 }
 
 int fini(void) {
-  if (linear_context) plugin_context_destroy(linear_context);
-  linear_context = NULL;
+  if (cons_tres_context) plugin_context_destroy(cons_tres_context);
+  cons_tres_context = NULL;
   return SLURM_SUCCESS;
 }
 
+/*
+ * select/cons_tres will not start unless SelectTypeParameters names a unit of allocation. Jobs get
+ * whole nodes, so any unit does, and slurm.conf need not name one. The setting is put back since
+ * slurmctld takes a change of it for an error.
+ */
+static int with_a_unit(int (*start)(void)) {
+  const uint16_t configured = slurm_conf.select_type_param;
+  if (!(configured & (CR_CPU | CR_CORE | CR_SOCKET))) slurm_conf.select_type_param |= CR_CPU;
+  const int result = start();
+  slurm_conf.select_type_param = configured;
+  return result;
+}
+
+int select_p_node_init(void) { return with_a_unit(cons_tres.node_init); }
+
+int select_p_reconfigure(void) { return with_a_unit(cons_tres.reconfigure); }
+
 /* Only slurmctld calls this, and only on the plugin that SelectType names. */
 int select_p_job_init(list_t* jobs) {
-  /* Slurm makes this check for select/linear alone. */
-  if (slurm_conf.select_type_param & (CR_CPU | CR_CORE | CR_SOCKET)) {
-    error("cray: ALPS gives out whole nodes, so CR_CPU, CR_Core and CR_Socket have no effect");
-  }
   if (!controller) controller = load_cray_controller();
   if (controller) controller->start();
-  return linear.job_init(jobs);
+  return cons_tres.job_init(jobs);
 }
 
 /* The only sign that a plugin gets of a shutdown, a reconfigure or a return to standby. */
 int select_p_state_save(char* directory) {
   if (controller) controller->stop();
-  return linear.state_save(directory);
+  return cons_tres.state_save(directory);
 }
 
+/*
+ * On whole nodes select/cons_tres counts CPUs and not tasks, so its choice can be too small: it
+ * overlooks memory per CPU unless CR_Memory is set, and --overcommit, which ALPS cannot do. It is
+ * then asked again, for more nodes.
+ */
 int select_p_job_test(job_record_t* job, bitstr_t* nodes, uint32_t min_nodes, uint32_t max_nodes,
                       uint32_t wanted_nodes, uint16_t mode, list_t* candidates, list_t** preemptees,
                       resv_exc_t* excluded, will_run_data_t* will_run) {
-  if (mode == SELECT_MODE_RUN_NOW && (!controller || !controller->mask(job, nodes)))
-    return ESLURM_NODES_BUSY;
-  return linear.job_test(job, nodes, min_nodes, max_nodes, wanted_nodes, mode, candidates,
-                         preemptees, excluded, will_run);
+  if (!controller || !job->details) return ESLURM_NODES_BUSY;
+  controller->demand_whole_nodes(job);
+  if (mode == SELECT_MODE_RUN_NOW && !controller->mask(job, nodes)) return ESLURM_NODES_BUSY;
+
+  bitstr_t* usable = bit_copy(nodes);
+  int result = SLURM_ERROR;
+  while (min_nodes <= max_nodes) {
+    if (job->details->req_node_bitmap && !bit_super_set(job->details->req_node_bitmap, usable))
+      break;
+    const int chose =
+        cons_tres.job_test(job, nodes, min_nodes, max_nodes, MAX(wanted_nodes, min_nodes), mode,
+                           candidates, preemptees, excluded, will_run);
+    const int lacking = chose == SLURM_SUCCESS ? controller->nodes_lacking(job, nodes, usable) : 0;
+    if (lacking == 0) {
+      result = chose;
+      break;
+    }
+    if (lacking > 0) min_nodes = MAX(min_nodes, (uint32_t)bit_set_count(nodes)) + (uint32_t)lacking;
+    if (min_nodes > (uint32_t)bit_set_count(usable)) break;
+    bit_copybits(nodes, usable);
+    if (preemptees) FREE_NULL_LIST(*preemptees);
+  }
+  FREE_NULL_BITMAP(usable);
+  return result;
+}
+
+int select_p_job_begin(job_record_t* job) {
+  if (controller) controller->begin(job);
+  return cons_tres.job_begin(job);
 }
 
 /* A reservation cannot grow. */
@@ -109,15 +152,15 @@ int select_p_job_expand(job_record_t* from, job_record_t* to) {
 /* Nor can it shrink, so the node stays held until the job's end. */
 int select_p_job_resized(job_record_t* job, node_record_t* node) {
   if (controller) controller->give_up_node(job, node);
-  return linear.job_resized(job, node);
+  return cons_tres.job_resized(job, node);
 }
 
 int select_p_job_suspend(job_record_t* job, bool indefinitely) {
   if (!controller || !controller->suspend(job)) return ESLURM_TRANSITION_STATE_NO_UPDATE;
-  return linear.job_suspend(job, indefinitely);
+  return cons_tres.job_suspend(job, indefinitely);
 }
 
 int select_p_job_resume(job_record_t* job, bool indefinitely) {
   if (!controller || !controller->resume(job)) return ESLURM_NODES_BUSY;
-  return linear.job_resume(job, indefinitely);
+  return cons_tres.job_resume(job, indefinitely);
 }

@@ -2,6 +2,7 @@
 
 #include "select_cray/accounting/capmc.hpp"
 #include "select_cray/slurm/accounting_records.hpp"
+#include "select_cray/slurm/job_environment.hpp"
 #include "select_cray/slurm/repairs.hpp"
 #include "select_cray/slurm/slurm_bridge.hpp"
 
@@ -18,10 +19,24 @@ bool awaits_nodes(const job_record_t& job) {
          (job.state_reason == WAIT_RESOURCES || job.state_reason == WAIT_PRIORITY);
 }
 
-bool is_unwarned_victim(const job_record_t& job) {
-  if (job.preempt_time == 0 || !IS_JOB_RUNNING((&job))) return false;
-  const auto ticket = ticket_of(job);
-  return ticket && ticket->reservation && !ticket->warned;
+// The signal that Slurm has sent to a running job's steps, and that its applications have not had.
+// It marks that signal as sent in `ticket`.
+std::optional<int> take_due_signal(const job_record_t& job, basil::Ticket& ticket) {
+  if (!IS_JOB_RUNNING((&job)) || !ticket.reservation) return std::nullopt;
+  const bool victim = job.preempt_time != 0 && !std::exchange(ticket.warned, true);
+  const bool signal_sent =
+      (job.warn_flags & WARN_SENT) != 0 && !std::exchange(ticket.signalled, true);
+  if (signal_sent && (job.warn_flags & KILL_JOB_BATCH) == 0) return job.warn_signal;
+  // With PreemptParameters=send_user_signal, the job's own signal takes the place of SIGTERM.
+  return victim && !signal_sent ? std::optional{SIGTERM} : std::nullopt;
+}
+
+bool has_unnoted_signal(const job_record_t& job) {
+  if (job.preempt_time == 0 && (job.warn_flags & WARN_SENT) == 0) return false;
+  const auto ticket = ticket_of(job).value_or(basil::Ticket{});
+  auto noted = ticket;
+  take_due_signal(job, noted);
+  return noted != ticket;
 }
 
 bool is_waiting_het_job(const job_record_t& job) {
@@ -37,16 +52,24 @@ void SlurmBridge::with_job(JobId id, const std::function<void(job_record_t&)>& a
 
 std::map<JobId, JobFacts> SlurmBridge::look_up(const std::vector<JobId>& jobs) {
   std::map<JobId, JobFacts> facts;
-  const SlurmLock lock{Access::Read};
-  if (retired_) return facts;
-  for (const JobId id : jobs) {
-    auto* job = find_job_record(id.value());
-    if (job == nullptr) continue;
-    auto& fact = facts[id] = {
-        user_of(*job), IS_JOB_RUNNING(job) || IS_JOB_SUSPENDED(job) || in_epilog_.contains(id)};
-    if (!fact.allocated) continue;
-    fact.reservation = ticket_of(*job).value_or(basil::Ticket{}).reservation;
-    fact.nodes = nodes_.ids_of(job->node_bitmap);
+  std::map<uid_t, std::vector<JobId>> by_owner;
+  {
+    const SlurmLock lock{Access::Read};
+    if (retired_) return facts;
+    for (const JobId id : jobs) {
+      auto* job = find_job_record(id.value());
+      if (job == nullptr) continue;
+      by_owner[job->user_id].push_back(id);
+      auto& fact =
+          facts[id] = {"", IS_JOB_RUNNING(job) || IS_JOB_SUSPENDED(job) || in_epilog_.contains(id)};
+      if (!fact.allocated) continue;
+      fact.reservation = ticket_of(*job).value_or(basil::Ticket{}).reservation;
+      fact.nodes = nodes_.ids_of(job->node_bitmap);
+    }
+  }
+  for (const auto& [uid, owned] : by_owner) {
+    const auto name = name_of_user(uid);
+    for (const JobId id : owned) facts[id].user = name;
   }
   return facts;
 }
@@ -59,11 +82,13 @@ void SlurmBridge::launch(JobId id, const basil::Ticket& ticket) {
   std::optional<basil::ProfileSeries> asked;
   with_job(id, [&](job_record_t& job) {
     set_ticket(job, ticket);
+    export_reservation(job, ticket.reservation);
     if (in_epilog_.contains(id) || !ticket.reservation) return;
     attempt = attempt_of(job, nodes_.ids_of(job.node_bitmap), unix_now());
     asked = profile_asked_by(job);
   });
   auto amended = ticket;
+  if (attempt) attempt->user = name_of_user(attempt->uid);
   if (attempt) amended.unprofiled = runtime_->accounting().begin(std::move(*attempt), asked);
   if (amended != ticket) with_job(id, [&](job_record_t& job) { set_ticket(job, amended); });
   let_run(id);
@@ -99,6 +124,7 @@ void SlurmBridge::let_run(JobId id) {
     // A front end's registration ends any batch job that it lacks and that was last heard of 5 s
     // ago.
     job.time_last_active = time(nullptr);
+    if (in_prolog_.contains(id) && runs_before_other_prologs()) prep_g_prolog_slurmctld(&job);
     awaited = in_prolog_.erase(id) > 0;
   });
   if (!awaited) return;
@@ -199,6 +225,8 @@ void SlurmBridge::set_restrictions(const Restrictions& restrictions) {
   if (retired_) return;
   const bool reopened = !holds_.closed().empty() && restrictions.closed.empty();
   holds_.set_restrictions(restrictions);
+  hardware_ = restrictions.hardware;
+  allotment_ = restrictions.allotment;
   nodes_.apply_drains(restrictions);
   if (reopened) {
     for_each_job([](job_record_t& job) {
@@ -209,7 +237,7 @@ void SlurmBridge::set_restrictions(const Restrictions& restrictions) {
 }
 
 bool SlurmBridge::needs_tending(job_record_t& job) const {
-  return batch_step_needs_repair(job) || is_unwarned_victim(job) || is_waiting_het_job(job) ||
+  return batch_step_needs_repair(job) || has_unnoted_signal(job) || is_waiting_het_job(job) ||
          (!holds_.closed().empty() && awaits_nodes(job) && job.state_desc == nullptr);
 }
 
@@ -220,14 +248,14 @@ void SlurmBridge::tend(job_record_t& job) {
         "ALPS gives a job script one reservation, so heterogeneous jobs are not supported";
     log(Severity::Info, "job " + std::to_string(job.job_id) + ": " + reason);
     refuse(job, reason);
-  } else if (auto ticket = ticket_of(job);
-             ticket && ticket->reservation && is_unwarned_victim(job)) {
-    ticket->warned = true;
+  } else if (has_unnoted_signal(job)) {
+    auto ticket = ticket_of(job).value();
+    const auto signal = take_due_signal(job, ticket);
     set_ticket(job, ticket);
     schedule_job_save();
-    runtime_->post([id = JobId{job.job_id}, reservation = *ticket->reservation](Controller& core) {
-      core.running_jobs().warn(id, reservation);
-    });
+    if (!signal) return;
+    runtime_->post([id = JobId{job.job_id}, reservation = *ticket.reservation, signal](
+                       Controller& core) { core.running_jobs().warn(id, reservation, *signal); });
   } else if (awaits_nodes(job)) {
     set_reason(job, holds_.closed());
   }

@@ -20,6 +20,7 @@ class SlurmBridge final : public Scheduler {
 
   // Slurm's hooks, under its locks (slurm_hooks.cpp). They only take notes and post.
   bool mask(job_record_t& job, bitstr_t* nodes);
+  bool begin(job_record_t& job);
   bool prolog(job_record_t& job);
   bool epilog(job_record_t& job);
   bool suspend(job_record_t& job);
@@ -58,6 +59,8 @@ class SlurmBridge final : public Scheduler {
   std::mutex mask_mutex_;  ///< Slurm may test jobs under read locks.
   NodeTable nodes_;
   NodeHolds holds_;
+  std::shared_ptr<const HardwareTable> hardware_;
+  Allotment allotment_ = Allotment::Shares;
   std::set<JobId> restored_;   ///< CONFIGURING or COMPLETING when this controller took over.
   std::set<JobId> in_prolog_;  ///< Slurm awaits our callback for these, and for the next.
   std::set<JobId> in_epilog_;

@@ -20,8 +20,10 @@ extern "C" {
 // clang-format off
 #include "config.h"
 #include "src/common/assoc_mgr.h"
+#include "src/common/env.h"
 #include "src/common/plugin.h"
 #include "src/common/read_config.h"
+#include "src/common/slurm_opt.h"
 #include "src/common/uid.h"
 #include "src/common/xstring.h"
 #include "src/slurmctld/slurmctld.h"

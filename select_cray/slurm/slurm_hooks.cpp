@@ -2,6 +2,8 @@
 
 #include "select_cray/accounting/capmc.hpp"
 #include "select_cray/slurm/accounting_records.hpp"
+#include "select_cray/slurm/job_environment.hpp"
+#include "select_cray/slurm/job_request.hpp"
 #include "select_cray/slurm/repairs.hpp"
 #include "select_cray/slurm/slurm_bridge.hpp"
 
@@ -58,6 +60,7 @@ void SlurmBridge::restore(job_record_t& job) {
   if (IS_JOB_COMPLETING((&job))) complete_all_nodes_again(job);
   keep_batch_step(job);
   const auto ticket = ticket_of(job);
+  if (ticket) export_reservation(job, ticket->reservation);
   if (!ticket || !ticket->reservation || restored_.contains(id)) return;
 
   // Slurm has not built the job's bitmap yet.
@@ -66,7 +69,8 @@ void SlurmBridge::restore(job_record_t& job) {
   const auto nodes = nodes_.ids_of(bitmap);
   FREE_NULL_BITMAP(bitmap);
   runtime_->post([this, attempt = attempt_of(job, nodes, static_cast<double>(job.start_time)),
-                  asked = profile_asked_by(job)](Controller&) {
+                  asked = profile_asked_by(job)](Controller&) mutable {
+    attempt.user = name_of_user(attempt.uid);
     runtime_->accounting().begin(attempt, asked);
   });
   if (!ticket->switched) return;
@@ -92,23 +96,30 @@ bool SlurmBridge::mask(job_record_t& job, bitstr_t* nodes) {
          bit_super_set(job.details->req_node_bitmap, nodes) != 0;
 }
 
+bool SlurmBridge::begin(job_record_t& job) {
+  export_reservation(job, std::nullopt);
+  if (!hardware_ || job.job_resrcs == nullptr) return false;
+  export_layout(job, plan_nodes(shape_of(job), describe_nodes(job.job_resrcs->node_bitmap),
+                                *hardware_, allotment_));
+  return true;
+}
+
 bool SlurmBridge::prolog(job_record_t& job) {
   const JobId id{job.job_id};
   // Slurm calls from a new thread, which a cancel can overtake.
   if (!IS_JOB_RUNNING((&job)) || !in_prolog_.insert(id).second) return false;
   set_ticket(job, std::nullopt);
 
-  auto allocated = nodes_.describe(job.node_bitmap);
-  JobStart start{id, user_of(job), nodes_.ids_of(job.node_bitmap), {}};
+  JobStart start{id, "", nodes_.ids_of(job.node_bitmap), shape_of(job),
+                 describe_nodes(job.node_bitmap)};
   if (job.batch_flag == 0) start.session = basil::PaggId{job.alloc_sid};
   start.restored = restored_.erase(id) > 0;
   if (start.restored && job.batch_flag != 0) {
     job.time_last_active = 0;  // Slurm sets it if the front end reports the job.
     maybe_launched_.insert(id);
   }
-  runtime_->post([start = std::move(start), allocated = std::move(allocated),
-                  shape = shape_of(job)](Controller& controller) mutable {
-    start.params = reserve_params(shape, allocated, controller.settings().sub_allocate);
+  runtime_->post([start = std::move(start), uid = job.user_id](Controller& controller) mutable {
+    start.user = name_of_user(uid);
     controller.job_starting(std::move(start));
   });
   return true;
@@ -118,7 +129,7 @@ bool SlurmBridge::epilog(job_record_t& job) {
   const JobId id{job.job_id};
   if (!in_epilog_.insert(id).second) return false;
 
-  JobEnd end{id, user_of(job), nodes_.ids_of(job.node_bitmap)};
+  JobEnd end{id, "", nodes_.ids_of(job.node_bitmap)};
   if (const auto ticket = ticket_of(job)) end.reservation = ticket->reservation;
   end.has_stepd = job.batch_flag != 0;
   const bool restored = restored_.erase(id) > 0;

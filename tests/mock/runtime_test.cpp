@@ -43,8 +43,9 @@ class Threads : public testing::Test {
       const std::lock_guard lock{slurm.mutex};
       slurm.facts[job] = {"ines", true, {}, nodes};
     }
-    runtime.post(
-        [=](Controller& core) { core.job_starting({job, "ines", nodes, {{.nodes = nodes}}}); });
+    runtime.post([=](Controller& core) {
+      core.job_starting({job, "ines", nodes, {}, {{NodeId{nid}, 2, 2}}});
+    });
     EXPECT_TRUE(hears("launch " + batch_id_of(job)));
     runtime.post([=](Controller& core) { core.job_ended({job, "ines", nodes, {}, false}); });
     EXPECT_TRUE(hears("finish " + batch_id_of(job)));

@@ -4,7 +4,7 @@
 #include <csignal>
 
 #include "basil/client/procedures.hpp"
-#include "select_cray/core/job_shape.hpp"
+#include "select_cray/shape/job_shape.hpp"
 #include "tests/simulation/world.hpp"
 
 namespace simulation {
@@ -93,7 +93,7 @@ void World::announce_start(JobId id, const Job& job, bool restored) {
   std::vector<AllocatedNode> allocated;
   allocated.reserve(job.nodes.size());
   for (const auto node : job.nodes) allocated.push_back({node, 2, 2});
-  JobStart start{id, "ines", job.nodes, reserve_params({}, allocated, false), {}, restored};
+  JobStart start{id, "ines", job.nodes, {}, allocated, {}, restored};
   if (job.salloc) start.session = basil::PaggId{job.attempt};
   tell_controller([start](Controller& controller) { controller.job_starting(start); });
 }

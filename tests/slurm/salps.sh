@@ -33,6 +33,9 @@ check_names_each_mistake_and_its_fix() {
   finds "error profiles: /missing is not a directory" cray.conf '$a ProfileHDF5Dir=/missing'
   finds "SelectType is select/linear FIX Set SelectType=select/cray" slurm.conf 's,select/cray,select/linear,'
   finds "PrEpPlugins lacks prep/cray" slurm.conf '/^PrEpPlugins/d'
+  finds "warning slurm.conf: CliFilterPlugins lacks cli_filter/cray" slurm.conf '/^CliFilterPlugins/d'
+  finds "prep/cray is not the first" slurm.conf 's,^PrEpPlugins=.*,PrEpPlugins=script\,cray Prolog=/bin/true,'
+  finds "WholeNodes=yes contradicts SubAllocate=yes" cray.conf '$a WholeNodes=yes SubAllocate=yes'
   finds "error plugins: select_cray.so is not in PluginDir" slurm.conf 's,^PluginDir=[^:]*:,PluginDir=,'
   finds "more CPUs or memory than ALPS to 4 nodes" slurm.conf 's/RealMemory=/&9/'
   finds "slurm.conf lacks the batch 1 node (nid00003)" slurm.conf 's/-00003/-00002/'
@@ -58,7 +61,7 @@ slurm_loads_the_node_lines_and_places_jobs_in_alps_order() {
     for _ in 1 2 3 4 5; do sbatch -Q -o /dev/null --wrap "aprun sleep 600"; done
     timeout 60 sh -c "while squeue -h -t PD,CF | grep -q .; do sleep 0.1; done"
     squeue -h -S i -o %N' >said
-  expect_eq "$(xargs <said)" "16 32768 gpu:1 Tesla_K20X nid00041 nid00042 nid00009 nid00003 nid00004"
+  expect_eq "$(xargs <said)" "16 32768 gpu:Tesla_K20X:1,gpu_mem:6144 Tesla_K20X nid00041 nid00042 nid00009 nid00003 nid00004"
 }
 
 # cluster: --nodes 4 --cray StepdReleaseTimeout=1

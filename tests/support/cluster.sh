@@ -10,6 +10,7 @@ node_field() { sinfo -h -N -n "$1" -O "$2:" | sort -u | xargs; }
 node_is() { [[ $(node_field "$1" StateLong) == "$2" ]]; }
 logged() { grep -q -- "$1" "$CLUSTER_DIR"/slurm*.log; }
 queue_is_empty() { [[ -z $(squeue -h) ]]; }
+has_left_the_queue() { [[ -z $(squeue -h -j "$1") ]]; }
 has_had() { [[ " $(history_of "$1") " == *" $2 "* ]]; }
 has_claim() { [[ $(apstat -r) =~ batch:$1\ [^$'\n']*claim ]]; }
 reservation_of() { basilctl inventory --reservations-only --json | jq --arg id "$1" '.reservations[] | select(.batch_id == $id).id'; }
@@ -26,6 +27,14 @@ start_job() {
   job=$(submit "$@")
   eventually has_claim "$job"
   echo "$job"
+}
+
+# output_of [SBATCH_OPTION]... SCRIPT: runs the job, and prints its output on one line.
+output_of() {
+  local job
+  job=$(submit "$@") || return
+  eventually has_left_the_queue "$job"
+  tr -s ' \n' '  ' <"$job.out" | sed 's/^ //; s/ $//'
 }
 
 # A job that is none of the story's business. check_promises wants it alive and untouched.

@@ -4,7 +4,7 @@
 #include <fmt/format.h>
 
 #include "basil/protocol/node_list.hpp"
-#include "select_cray/core/job_shape.hpp"
+#include "select_cray/shape/job_shape.hpp"
 #include "tests/support/helpers.hpp"
 #include "tests/support/recording_scheduler.hpp"
 #include "tests/support/virtual_alps.hpp"
@@ -31,7 +31,7 @@ struct Site : VirtualAlps {
 
   void start(std::uint32_t job, std::uint32_t nid) {
     slurm.facts[JobId{job}] = {"ines", true, {}, node_ids({nid})};
-    controller.job_starting({JobId{job}, "ines", node_ids({nid}), {{.nodes = node_ids({nid})}}});
+    controller.job_starting({JobId{job}, "ines", node_ids({nid}), {}, {{NodeId{nid}, 2, 2}}});
   }
   void end(std::uint32_t job, std::uint32_t nid) {
     controller.job_ended({JobId{job}, "ines", node_ids({nid})});
@@ -119,45 +119,6 @@ TEST(Controller, DrainsNothingOnAnInventoryThatItCannotUse) {
   site.run_for(1min);
   EXPECT_THAT(site.slurm.restrictions.closed, HasSubstr("cut off"));
   EXPECT_THAT(site.slurm.restrictions.drains, IsEmpty());
-}
-
-std::vector<std::string> params_for(const JobShape& shape, bool sub_allocate,
-                                    const std::vector<std::uint32_t>& cpus) {
-  std::vector<AllocatedNode> nodes;
-  nodes.reserve(cpus.size());
-  for (const auto count : cpus)
-    nodes.push_back({NodeId{static_cast<std::uint32_t>(nodes.size())}, count, 2});
-  std::vector<std::string> texts;
-  for (const auto& param : reserve_params(shape, nodes, sub_allocate)) {
-    texts.push_back(fmt::format("n{} N{} d{} j{} m{} L{}", param.width, param.per_node, param.depth,
-                                param.cpus_per_compute_unit, param.memory_mb,
-                                basil::format_node_list(param.nodes)));
-  }
-  return texts;
-}
-
-TEST(JobShape, GivesEachKindOfNodeItsOwnParamComputedAfresh) {
-  EXPECT_THAT(params_for({}, false, {32, 64, 32}),
-              ElementsAre("n64 N32 d1 j0 m0 L0,2", "n64 N64 d1 j0 m0 L1"));
-  EXPECT_THAT(params_for({.tasks = 40}, true, {16, 64}),
-              ElementsAre("n16 N16 d1 j0 m0 L0", "n24 N24 d1 j0 m0 L1"));
-}
-
-TEST(JobShape, SubAllocatesTheShareThatWasAskedFor) {
-  EXPECT_THAT(params_for({}, true, {32, 32}), ElementsAre("n2 N1 d1 j0 m0 L0-1"));
-  EXPECT_THAT(params_for({.tasks_per_node = 4, .cpus_per_task = 2, .mb_per_cpu = 100}, true, {32}),
-              ElementsAre("n4 N4 d2 j0 m200 L0"));
-  EXPECT_THAT(params_for({.tasks = 4, .threads_per_core = 1, .mb_per_node = 1000}, true, {32}),
-              ElementsAre("n4 N4 d1 j1 m250 L0"));
-}
-
-TEST(JobShape, NeverAsksForMoreThanANodeHas) {
-  EXPECT_THAT(params_for({.tasks = 100}, true, {32}), ElementsAre("n32 N32 d1 j0 m0 L0"));
-}
-
-TEST(JobShape, ReadsTheNodeIdFromTheEndOfAName) {
-  EXPECT_EQ(node_id_in("nid00040"), NodeId{40});
-  EXPECT_EQ(node_id_in("login"), std::nullopt);
 }
 
 }  // namespace

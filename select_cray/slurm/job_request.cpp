@@ -1,0 +1,105 @@
+#include <algorithm>
+
+#include "select_cray/slurm/job_request.hpp"
+
+namespace select_cray {
+namespace {
+
+// Slurm says "not set" with 0, or with one of a type's two largest values.
+std::uint32_t if_given(std::uint16_t value) { return value >= NO_VAL16 ? 0 : value; }
+std::uint32_t if_given(std::uint32_t value) { return value >= NO_VAL ? 0 : value; }
+std::uint64_t if_given(std::uint64_t value) { return value >= NO_VAL64 ? 0 : value; }
+
+std::uint32_t clamped(std::uint64_t count) {
+  return static_cast<std::uint32_t>(std::min<std::uint64_t>(count, UINT32_MAX));
+}
+
+int read_gres(void* entry, void* into) {
+  const auto& gres = *static_cast<gres_state_t*>(entry);
+  const auto& asked = *static_cast<gres_job_state_t*>(gres.gres_data);
+  auto& shape = *static_cast<JobShape*>(into);
+  const std::string_view name = gres.gres_name != nullptr ? gres.gres_name : "";
+  if (name == "gpu_mem") shape.gpu_memory_mb = clamped(asked.gres_per_node);
+  if (name != "gpu" || asked.total_gres == 0) return 0;
+  shape.gpus = true;
+  shape.gpu_type = shape.gpu_type || asked.type_name != nullptr;
+  shape.gpus_per_task += clamped(asked.gres_per_task);
+  shape.tasks_per_gpu = if_given(asked.ntasks_per_gres);
+  shape.cpus_per_gpu = if_given(asked.cpus_per_gres);
+  shape.mb_per_gpu = if_given(asked.mem_per_gres);
+  return 0;
+}
+
+AllocatedNode describe(const node_record_t& node, basil::NodeId id) {
+  // RealMemory is 1 where slurm.conf leaves it out.
+  const auto memory_mb = node.real_memory > 1 ? node.real_memory - node.mem_spec_limit : 0;
+  const auto gpus = node.gres_list != nullptr
+                        ? gres_node_config_cnt(node.gres_list, const_cast<char*>("gpu"))
+                        : 0;
+  return {id,        node.cpus_efctv, std::max<std::uint32_t>(node.tpc, 1), node.tot_sockets,
+          memory_mb, clamped(gpus)};
+}
+
+}  // namespace
+
+JobShape shape_of(const job_record_t& job) {
+  const auto& details = *job.details;
+  JobShape shape;
+  if (job.gres_list_req != nullptr) list_for_each_ro(job.gres_list_req, read_gres, &shape);
+  // Slurm fills in a number of tasks for every job, whether it asked for one or not.
+  if ((job.bit_flags & JOB_NTASKS_SET) != 0) shape.tasks = if_given(details.num_tasks);
+  shape.tasks_per_node = if_given(details.ntasks_per_node);
+  shape.cpus_per_task = if_given(details.cpus_per_task);
+  if (const auto* layout = details.mc_ptr) {
+    shape.threads_per_core = if_given(layout->threads_per_core);
+    shape.tasks_per_socket = if_given(layout->ntasks_per_socket);
+    shape.tasks_per_core = if_given(layout->ntasks_per_core);
+  }
+  if (shape.tasks_per_core == 0 && (slurm_conf.select_type_param & CR_ONE_TASK_PER_CORE) != 0)
+    shape.tasks_per_core = 1;
+
+  // Without CR_Memory, a site's DefMemPerCPU limits nothing in Slurm, and so nothing here.
+  const bool memory_counts =
+      (job.bit_flags & JOB_MEM_SET) != 0 || (slurm_conf.select_type_param & CR_MEMORY) != 0;
+  const auto memory = memory_counts ? if_given(details.pn_min_memory) : 0;
+  ((memory & MEM_PER_CPU) != 0 ? shape.mb_per_cpu : shape.mb_per_node) = memory & ~MEM_PER_CPU;
+  return shape;
+}
+
+std::vector<AllocatedNode> describe_nodes(bitstr_t* nodes) {
+  std::vector<AllocatedNode> described;
+  const node_record_t* node = nullptr;
+  for (int index = 0; nodes != nullptr && (node = next_node_bitmap(nodes, &index)) != nullptr;
+       ++index) {
+    if (const auto id = node_id_in(node->name)) described.push_back(describe(*node, *id));
+  }
+  std::ranges::sort(described, {}, &AllocatedNode::id);
+  return described;
+}
+
+int nodes_lacking(const job_record_t& job, bitstr_t* chosen, bitstr_t* candidates) {
+  const auto shape = shape_of(job);
+  if (const auto lacking = nodes_lacking(shape, describe_nodes(chosen)))
+    return static_cast<int>(std::min<std::uint32_t>(*lacking, INT32_MAX));
+  const node_record_t* node = nullptr;
+  for (int index = 0; (node = next_node_bitmap(candidates, &index)) != nullptr; ++index) {
+    if (room_for_tasks(shape, describe(*node, {})) == 0) bit_clear(candidates, index);
+  }
+  return -1;
+}
+
+void demand_whole_nodes(job_record_t& job) {
+  job.details->whole_node |= WHOLE_NODE_REQUIRED;
+  job.details->share_res = 0;
+  // OverSubscribe=FORCE:1 stays, since it shares a node only with a job that is suspended.
+  if (auto* partition = job.part_ptr;
+      partition != nullptr && (partition->max_share & ~SHARED_FORCE) > 1) {
+    info(
+        "cray: partition %s: ALPS gives a node to one job at a time, so OverSubscribe has no "
+        "effect",
+        partition->name);
+    partition->max_share = (partition->max_share & SHARED_FORCE) | 1;
+  }
+}
+
+}  // namespace select_cray

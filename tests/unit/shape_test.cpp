@@ -1,0 +1,335 @@
+// From a job's request to RESERVE and aprun, against the mock's machine.
+#include <fmt/format.h>
+
+#include <random>
+
+#include "basil/protocol/node_list.hpp"
+#include "select_cray/shape/step_shape.hpp"
+#include "select_cray/srun/options.hpp"
+#include "select_cray/srun/task_setup.hpp"
+#include "tests/support/helpers.hpp"
+#include "tests/support/virtual_alps.hpp"
+
+namespace select_cray {
+namespace {
+
+using namespace testing_support;
+using basil::NodeId;
+using Words = std::vector<std::string>;
+
+/// A machine of the mock's, and what slurm.conf and ALPS's inventory would say of it.
+struct Machine : VirtualAlps {
+  explicit Machine(const std::string& models, const std::string& engine = "5.2.4")
+      : VirtualAlps{mock_alps::build_nodes(models, 0), {}, engine} {
+    hardware = hardware_in(wait<basil::Inventory>([&](auto done) {
+                             client.inventory(basil::InventoryScope::Everything, done);
+                           }).value());
+    for (const auto& node : machine.nodes()) {
+      const auto& shape = *node.shape;
+      nodes.push_back({NodeId{node.nid}, shape.cpus(), shape.threads_per_unit, shape.sockets,
+                       shape.memory_mb(), static_cast<std::uint32_t>(shape.gpus.size())});
+    }
+  }
+
+  /// The PEs that this aprun starts on each node, or ALPS's refusal.
+  std::string run(std::vector<mock_alps::Demand> programs, bool as_reserved = false) {
+    try {
+      const auto& application = machine.launch({{}, {kSession}, std::move(programs), as_reserved});
+      std::map<std::size_t, std::uint32_t> pes;
+      for (const auto& share : application.shares) pes[share.node] += share.pes;
+      std::vector<std::uint32_t> counts;
+      counts.reserve(pes.size());
+      for (const auto& [node, count] : pes) counts.push_back(count);
+      machine.application_ended(application.apid, false);
+      return write_task_counts(counts);
+    } catch (const mock_alps::Refusal& refusal) {
+      return refusal.what();
+    }
+  }
+
+  static constexpr std::uint64_t kSession = 5;
+  VirtualProcess process{*this};
+  basil::Client client{process, process};
+  HardwareTable hardware;
+  std::vector<AllocatedNode> nodes;
+};
+
+std::vector<std::string> params_for(const JobShape& shape, Allotment allotment,
+                                    const Machine& site) {
+  std::vector<std::string> texts;
+  for (const auto& param :
+       reserve_params(plan_nodes(shape, site.nodes, site.hardware, allotment))) {
+    texts.push_back(fmt::format(
+        "n{} N{} d{} j{} m{} L{}{}", param.width, param.per_node, param.depth,
+        param.cpus_per_compute_unit, param.memory_mb, basil::format_node_list(param.nodes),
+        param.gpu ? fmt::format(" gpu({},{})", param.gpu->family, param.gpu->memory_mb) : ""));
+  }
+  return texts;
+}
+
+TEST(JobShape, GivesEachKindOfNodeItsOwnParamComputedAfresh) {
+  EXPECT_THAT(params_for({}, Allotment::Shares, Machine{"xe6:1,xc40:1,xe6:1"}),
+              ElementsAre("n64 N32 d1 j2 m1024 L0,2", "n64 N64 d1 j2 m2048 L1"));
+  EXPECT_THAT(params_for({.tasks = 40}, Allotment::Exact, Machine{"xk7:1,xc40:1"}),
+              ElementsAre("n16 N16 d1 j2 m2048 L0", "n24 N24 d1 j2 m5461 L1"));
+}
+
+TEST(JobShape, EachAllotmentReservesWhatItPromises) {
+  const Machine site{"xc40:1"};
+  const JobShape shape{.tasks = 2, .cpus_per_task = 3, .threads_per_core = 1, .mb_per_cpu = 100};
+  EXPECT_THAT(params_for(shape, Allotment::Shares, site), ElementsAre("n2 N2 d16 j1 m65536 L0"));
+  EXPECT_THAT(params_for(shape, Allotment::Exact, site), ElementsAre("n2 N2 d3 j1 m300 L0"));
+  EXPECT_THAT(params_for(shape, Allotment::WholeNodes, site),
+              ElementsAre("n64 N64 d1 j2 m2048 L0"));
+  EXPECT_THAT(params_for({.tasks = 4, .mb_per_node = 1000}, Allotment::Exact, site),
+              ElementsAre("n4 N4 d1 j2 m250 L0"));
+  EXPECT_THAT(params_for({}, Allotment::Exact, site), ElementsAre("n1 N1 d1 j2 m131072 L0"));
+}
+
+TEST(JobShape, APartFullLastNodeSharesTheParamOfTheOthers) {
+  EXPECT_THAT(
+      params_for({.tasks = 130, .tasks_per_node = 64}, Allotment::Shares, Machine{"xc40:3"}),
+      ElementsAre("n130 N64 d1 j2 m2048 L0-2"));
+}
+
+TEST(JobShape, TrustsAlpsWhereSlurmConfIsVagueOrOverstates) {
+  Machine site{"xc40:3"};
+  site.nodes = {{NodeId{0}, 64}, {NodeId{1}, 32, 1, 2, 100'000}, {NodeId{2}, 64, 2, 2, 999'999}};
+  EXPECT_THAT(params_for({.tasks_per_node = 1}, Allotment::Shares, site),
+              ElementsAre("n2 N1 d64 j2 m131072 L0,2", "n1 N1 d32 j1 m100000 L1"));
+}
+
+TEST(JobShape, NamesTheGpuOnlyOnNodesThatHaveOne) {
+  EXPECT_THAT(params_for({.tasks_per_node = 1, .gpus = true, .gpu_type = true}, Allotment::Exact,
+                         Machine{"xk7:1,xe6:1"}),
+              ElementsAre("n1 N1 d1 j2 m32768 L0 gpu(Tesla_K20X,0)", "n1 N1 d1 j2 m32768 L1"));
+  EXPECT_THAT(params_for({.gpu_memory_mb = 4096}, Allotment::Exact, Machine{"xk7:1"}),
+              ElementsAre("n1 N1 d1 j2 m32768 L0 gpu(,4096)"));
+}
+
+TEST(JobShape, SaysHowManyNodesAreLacking) {
+  const Machine site{"xc40:1"};
+  EXPECT_EQ(nodes_lacking({.tasks = 64}, site.nodes), 0U);
+  EXPECT_EQ(nodes_lacking({.tasks = 64, .tasks_per_core = 1}, site.nodes), 1U);
+  EXPECT_EQ(nodes_lacking({.tasks = 8, .mb_per_cpu = 40960}, site.nodes), 2U);
+  EXPECT_EQ(nodes_lacking({.tasks = 1, .cpus_per_task = 65}, site.nodes), std::nullopt);
+  EXPECT_EQ(nodes_lacking({.tasks_per_node = 33, .threads_per_core = 1}, site.nodes), std::nullopt);
+}
+
+TEST(JobShape, ReadsTheNodeIdFromTheEndOfAName) {
+  EXPECT_EQ(node_id_in("nid00040"), NodeId{40});
+  EXPECT_EQ(node_id_in("login"), std::nullopt);
+}
+
+TEST(JobLayout, ReadsItsFirstVersionAndNothingThatMiscountsTheNodes) {
+  EXPECT_THAT(read_layout("1 2:4:64:1000:2:32:2", 2).value(),
+              testing::Each(ReservedNode{4, 64, 1000, 2, 32, 2}));
+  for (const char* text :
+       {"1 2:4:64:1000:2:32:2", "1 4000000000:1:1:1:1:1:1", "2 3:4:64:1000:2:32:2", "1 3:4", ""})
+    EXPECT_EQ(read_layout(text, 3), std::nullopt) << text;
+}
+
+JobShape draw_shape(std::mt19937& random, bool gpus) {
+  const auto maybe = [&](unsigned percent, std::uint32_t most) {
+    return random() % 100 < percent ? static_cast<std::uint32_t>(1 + random() % most) : 0U;
+  };
+  JobShape shape{.tasks = maybe(80, random() % 2 == 0 ? 12 : 300),
+                 .tasks_per_node = maybe(35, 40),
+                 .tasks_per_socket = maybe(15, 10),
+                 .tasks_per_core = maybe(20, 2),
+                 .cpus_per_task = maybe(50, random() % 2 == 0 ? 4 : 40),
+                 .threads_per_core = maybe(30, 2)};
+  (random() % 2 == 0 ? shape.mb_per_cpu : shape.mb_per_node) = maybe(40, 9000);
+  shape.gpus = gpus && random() % 2 == 0;
+  if (shape.gpus) (random() % 2 == 0 ? shape.gpus_per_task : shape.tasks_per_gpu) = maybe(50, 1);
+  return shape;
+}
+
+mock_alps::Demand demand_in(const Words& words) {
+  mock_alps::Demand demand;
+  for (std::size_t at = 0; at < words.size(); at += 2) {
+    const auto number = static_cast<std::uint32_t>(std::stoul(words[at + 1]));
+    const std::map<std::string, std::uint32_t*> fields{{"-n", &demand.width},
+                                                       {"-N", &demand.per_node},
+                                                       {"-d", &demand.depth},
+                                                       {"-j", &demand.threads_per_unit},
+                                                       {"-S", &demand.per_segment}};
+    if (fields.contains(words[at])) *fields.at(words[at]) = number;
+    if (words[at] == "-m") demand.memory_mb = number;
+    if (words[at] != "-L") continue;
+    demand.nids.emplace();
+    const auto ids = basil::parse_node_list(words[at + 1]).value();
+    for (const auto id : ids) demand.nids->push_back(id.value());
+  }
+  return demand;
+}
+
+std::uint32_t sum_of(const std::string& task_counts) {
+  std::uint32_t total = 0;
+  while (srun::place_of(total, task_counts)) ++total;
+  return total;
+}
+
+void expect_tasks_as_asked(Machine& site, const JobShape& shape,
+                           const std::vector<AllocatedNode>& nodes, Allotment allotment) {
+  const auto plan = plan_nodes(shape, nodes, site.hardware, allotment);
+  const auto reserved = site.wait<basil::Reserved>(
+      [&](auto done) { site.client.reserve({"ines", "7", reserve_params(plan)}, done); });
+  ASSERT_EQ(error_of(reserved), "no error");
+  ASSERT_EQ(reserved->nodes.size(), nodes.size());
+  site.machine.confirm(reserved->id.value(), Machine::kSession);
+
+  std::vector<std::uint32_t> tasks;
+  std::vector<std::uint32_t> cpus;
+  std::vector<JobNode> job;
+  const auto layout = read_layout(write_layout(plan), nodes.size()).value();
+  for (std::size_t index = 0; index < nodes.size(); ++index) {
+    tasks.push_back(plan[index].tasks);
+    cpus.push_back(nodes[index].cpus);
+    job.push_back({std::to_string(index), nodes[index].id, layout[index]});
+  }
+  const auto counts = write_task_counts(tasks);
+  const auto total = shape.tasks > 0 ? shape.tasks : sum_of(counts);
+  EXPECT_EQ(sum_of(counts), total);
+  EXPECT_EQ(site.run({{}}, true),
+            allotment == Allotment::WholeNodes ? write_task_counts(cpus) : counts);
+
+  // The line that a user would write for the same request.
+  const auto depth = std::max(shape.cpus_per_task, 1U);
+  const bool even = std::ranges::all_of(
+      nodes, [&](const auto& node) { return room_for_tasks(shape, node) == shape.tasks_per_node; });
+  const auto spelled = site.run({{.width = total,
+                                  .depth = depth,
+                                  .per_node = even ? shape.tasks_per_node : 0,
+                                  .threads_per_unit = shape.threads_per_core,
+                                  .memory_mb = shape.mb_per_cpu * depth}});
+  EXPECT_EQ(sum_of(spelled), total) << spelled;
+
+  // srun, with the options that it inherits from the job.
+  const StepShape step{.tasks = total,
+                       .tasks_inherited = true,
+                       .tasks_per_node = shape.tasks_per_node,
+                       .tasks_per_node_inherited = true,
+                       .cpus_per_task = shape.cpus_per_task,
+                       .threads_per_core = shape.threads_per_core};
+  const auto placed = place_step(step, job);
+  ASSERT_EQ(error_of(placed), "no error");
+  std::vector<mock_alps::Demand> programs;
+  for (const auto& words : aprun_placements(step, job, *placed))
+    programs.push_back(demand_in(words));
+  EXPECT_EQ(site.run(programs), counts);
+
+  site.machine.release(reserved->id.value(), {}, {});
+  site.run_for(1ms);
+}
+
+TEST(JobShape, AprunStartsExactlyTheTasksOfAnyJobThatFits) {
+  for (const std::string models :
+       {"xe6:9", "xk7:9", "xc40:9", "knl:9", "xk7:2,xc40:2,xe6:2,knl:2,xc40:1"}) {
+    for (const std::string engine : {"5.2.4", "5.1.0"}) {
+      Machine site{models, engine};
+      unsigned tried = 0;
+      for (unsigned seed = 1; seed <= 1500 && !HasFailure(); ++seed) {
+        SCOPED_TRACE(fmt::format("{}, engine {}, seed {}", models, engine, seed));
+        std::mt19937 random{seed};
+        const auto shape = draw_shape(random, models == "xk7:9");
+        const std::vector nodes(site.nodes.begin(),
+                                site.nodes.begin() + 1 + static_cast<int>(random() % 9));
+        if (nodes_lacking(shape, nodes) != 0U || (shape.tasks > 0 && shape.tasks < nodes.size()))
+          continue;
+        ++tried;
+        for (const auto allotment : {Allotment::Shares, Allotment::Exact, Allotment::WholeNodes})
+          expect_tasks_as_asked(site, shape, nodes, allotment);
+      }
+      EXPECT_GT(tried, 200U) << models;
+    }
+  }
+}
+
+std::string aprun_line(const StepShape& shape, const std::set<std::size_t>& busy = {}) {
+  std::vector<JobNode> job;
+  for (std::uint32_t nid = 0; nid < 4; ++nid)
+    job.push_back({fmt::format("n{}", nid), NodeId{nid}, {2, 64, 1200, 2, 32, 2}});
+  const auto step = place_step(shape, job, busy);
+  if (!step) return step.error().text;
+  Words programs;
+  for (const auto& words : aprun_placements(shape, job, *step))
+    programs.push_back(fmt::format("{}", fmt::join(words, " ")));
+  return fmt::format("{}", fmt::join(programs, " : "));
+}
+
+TEST(StepShape, LaysTasksOutAsSrunWould) {
+  EXPECT_EQ(aprun_line({}), "-n 4 -N 1 -j 2 -m 1200 -L 0-3");
+  EXPECT_EQ(aprun_line({.tasks = 1}), "-n 1 -N 1 -j 2 -m 1200 -L 0");
+  EXPECT_EQ(aprun_line({.tasks = 7, .cpus_per_task = 2, .threads_per_core = 1}),
+            "-n 7 -N 2 -d 2 -j 1 -m 600 -L 0-3");
+  EXPECT_EQ(aprun_line({.tasks = 5}), "-n 2 -N 2 -j 2 -m 600 -L 0 : -n 3 -N 1 -j 2 -m 1200 -L 1-3");
+  EXPECT_EQ(aprun_line({.tasks = 4, .tasks_per_node = 4}), "-n 4 -N 4 -j 2 -m 300 -L 0");
+  EXPECT_EQ(aprun_line({.tasks = 8, .tasks_inherited = true, .tasks_per_node = 1}),
+            "-n 4 -N 1 -j 2 -m 1200 -L 0-3");
+  EXPECT_EQ(aprun_line({.tasks = 8,
+                        .tasks_inherited = true,
+                        .min_nodes = 1,
+                        .tasks_per_node = 2,
+                        .tasks_per_node_inherited = true}),
+            "-n 2 -N 2 -j 2 -m 600 -L 0");
+  EXPECT_EQ(aprun_line({.mb_per_cpu = 10, .required_nodes = {"n2"}}), "-n 1 -N 1 -j 2 -m 10 -L 2");
+  EXPECT_EQ(aprun_line({.min_nodes = 2, .excluded_nodes = {"n2"}, .first_node = 1}),
+            "-n 2 -N 1 -j 2 -m 1200 -L 1,3");
+  EXPECT_EQ(aprun_line({.tasks = 1}, {0, 1}), "-n 1 -N 1 -j 2 -m 1200 -L 2");
+}
+
+TEST(StepShape, SaysWhyAStepCannotRun) {
+  EXPECT_EQ(aprun_line({.min_nodes = 5}), "the step needs 5 nodes, and the job leaves it 4");
+  EXPECT_EQ(aprun_line({.required_nodes = {"n9"}}), "node n9 is excluded or is not in this job");
+  EXPECT_THAT(aprun_line({.tasks = 257}), HasSubstr("have room for 64(x4)"));
+  EXPECT_THAT(aprun_line({.mb_per_node = 1201}), HasSubstr("do not fit"));
+  EXPECT_EQ(aprun_line({.tasks = 9, .tasks_per_node = 2}),
+            "9 tasks do not fit 4 nodes at --ntasks-per-node=2");
+  EXPECT_EQ(aprun_line({}, {1}), "another step is using node n1");
+}
+
+TEST(SrunOptions, AreTranslatedOrRefusedByName) {
+  const auto options = srun::aprun_options({{{"cpu-bind", "verbose,cores"},
+                                             {"mem-bind", "local"},
+                                             {"exclusive", "exclusive"},
+                                             {"account", "x"}}})
+                           .value();
+  EXPECT_THAT(options.for_application, ElementsAre("-F", "exclusive", "-q"));
+  EXPECT_THAT(options.for_each_program, ElementsAre("-cc", "depth", "-ss"));
+  for (const srun::Option& option : {srun::Option{"distribution", "cyclic"},
+                                     {"cpu-bind", "map_cpu:1,2"},
+                                     {"mpi", "pmix"},
+                                     {"output", "3"},
+                                     {"brand-new", "1"}})
+    EXPECT_THAT(error_of(srun::aprun_options({{option}})),
+                HasSubstr(fmt::format("--{}={} has no equivalent", option.name, option.value)));
+}
+
+TEST(SrunOptions, ExportKeepsWhatItNames) {
+  const Words environment{"A=1", "B=2", "SLURM_JOB_ID=7"};
+  EXPECT_THAT(srun::exported(environment, "ALL,B=x=y"),
+              ElementsAre("A=1", "B=x=y", "SLURM_JOB_ID=7"));
+  EXPECT_THAT(srun::exported(environment, "B,C=3"), ElementsAre("B=2", "C=3", "SLURM_JOB_ID=7"));
+  EXPECT_THAT(srun::exported(environment, "NONE"), ElementsAre("SLURM_JOB_ID=7"));
+}
+
+TEST(TaskSetup, FillsInFileNames) {
+  const srun::NameParts job{{'j', "7"}, {'x', "%t"}};
+  EXPECT_EQ(srun::file_name("%x.%3j.100%%.%q%", job), "%t.007.100%.%q%");
+  EXPECT_EQ(srun::file_name("out.%t", job), std::nullopt);
+  EXPECT_EQ(srun::file_name("out.\\%t", job), "out.%t");
+  EXPECT_EQ(srun::file_name("%J.%2t.%n.%N", srun::with_task(job, 3, 1, "nid1", "99")),
+            "7.99.03.1.nid1");
+}
+
+TEST(TaskSetup, FindsEachRanksLineOfAMultiProgFile) {
+  const auto* text = "# comment\r\n\r\n1,4-5\techo %t:%o 'a  %t' \\\r\n b\\ c $HOME\r\n*  other";
+  EXPECT_THAT(srun::command_for(5, text), ElementsAre("echo", "5:2", "a  %t", "b c", "$HOME"));
+  EXPECT_THAT(srun::command_for(2, text), ElementsAre("other"));
+  EXPECT_THAT(srun::command_for(2, "0-1 x"), IsEmpty());
+  EXPECT_EQ(srun::place_of(130, "64(x2),3"), (srun::TaskPlace{2, 2}));
+}
+
+}  // namespace
+}  // namespace select_cray
