@@ -14,20 +14,44 @@ std::uint32_t clamped(std::uint64_t count) {
   return static_cast<std::uint32_t>(std::min<std::uint64_t>(count, UINT32_MAX));
 }
 
-int read_gres(void* entry, void* into) {
-  const auto& gres = *static_cast<gres_state_t*>(entry);
-  const auto& asked = *static_cast<gres_job_state_t*>(gres.gres_data);
-  auto& shape = *static_cast<JobShape*>(into);
-  const std::string_view name = gres.gres_name != nullptr ? gres.gres_name : "";
-  if (name == "gpu_mem") shape.gpu_memory_mb = clamped(asked.gres_per_node);
-  if (name != "gpu" || asked.total_gres == 0) return 0;
-  shape.gpus = true;
-  shape.gpu_type = shape.gpu_type || asked.type_name != nullptr;
-  shape.gpus_per_task += clamped(asked.gres_per_task);
-  shape.tasks_per_gpu = if_given(asked.ntasks_per_gres);
-  shape.cpus_per_gpu = if_given(asked.cpus_per_gres);
-  shape.mb_per_gpu = if_given(asked.mem_per_gres);
-  return 0;
+struct GresRequest {
+  std::uint64_t count = 0;
+  bool has_type = false;
+};
+
+// What a list such as "cpu=2,gres/gpu:k20:1" asks for of one generic resource (GRES).
+GresRequest gres_in(char* list, std::string_view wanted) {
+  GresRequest request;
+  char* kind = const_cast<char*>("gres");
+  char* rest = nullptr;
+  for (bool more = list != nullptr; more; list = nullptr) {
+    char* name = nullptr;
+    char* type = nullptr;
+    std::uint64_t count = 0;
+    more = slurm_get_next_tres(&kind, list, &name, &type, &count, &rest) == SLURM_SUCCESS &&
+           rest != nullptr;
+    if (name != nullptr && name == wanted && count > 0)
+      request = {request.count + count, request.has_type || type != nullptr};
+    xfree(name);
+    xfree(type);
+  }
+  return request;
+}
+
+// From the job's options, since Slurm replaces gres_list_req with all that the chosen nodes have.
+void read_gpus(const job_record_t& job, JobShape& shape) {
+  shape.tasks_per_gpu = if_given(job.details->ntasks_per_tres);
+  shape.gpus = shape.tasks_per_gpu > 0;
+  for (char* list : {job.tres_per_job, job.tres_per_node, job.tres_per_socket, job.tres_per_task}) {
+    const auto gpus = gres_in(list, "gpu");
+    shape.gpus = shape.gpus || gpus.count > 0;
+    shape.gpu_type = shape.gpu_type || gpus.has_type;
+  }
+  shape.gpus_per_task = clamped(gres_in(job.tres_per_task, "gpu").count);
+  shape.gpu_memory_mb = clamped(gres_in(job.tres_per_node, "gpu_mem").count);
+  if (!shape.gpus) return;
+  shape.cpus_per_gpu = clamped(gres_in(job.cpus_per_tres, "gpu").count);
+  shape.mb_per_gpu = gres_in(job.mem_per_tres, "gpu").count;
 }
 
 AllocatedNode describe(const node_record_t& node, basil::NodeId id) {
@@ -45,7 +69,7 @@ AllocatedNode describe(const node_record_t& node, basil::NodeId id) {
 JobShape shape_of(const job_record_t& job) {
   const auto& details = *job.details;
   JobShape shape;
-  if (job.gres_list_req != nullptr) list_for_each_ro(job.gres_list_req, read_gres, &shape);
+  read_gpus(job, shape);
   // Slurm fills in a number of tasks for every job, whether it asked for one or not.
   if ((job.bit_flags & JOB_NTASKS_SET) != 0) shape.tasks = if_given(details.num_tasks);
   shape.tasks_per_node = if_given(details.ntasks_per_node);

@@ -69,7 +69,7 @@ the_reservation_names_its_memory_threads_and_owner() {
   # Only root can submit for others. These two uids have the same low 16 bits.
   ((EUID == 0)) || return 0
   for uid in 65534 131070; do
-    job=$(setpriv --reuid=$uid --regid=65534 --clear-groups sbatch --parsable -o /dev/null --wrap 'aprun true')
+    job=$(submit --uid=$uid --gid=65534 --export=ALL 'aprun true')
     eventually has_had "$job" reserved
     expect_eq "$(mock-alps events --json | jq -r "select(.batch_id == \"$job\" and .event == \"reserved\").detail")" "$(id -un $uid 2>/dev/null || echo $uid)"
     scancel "$job"

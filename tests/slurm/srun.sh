@@ -16,6 +16,7 @@ srun_lays_tasks_out_as_slurm_would() {
 # cluster: --nodes 2
 srun_keeps_streams_arguments_and_exit_status() {
   cat >script <<'SCRIPT'
+unset SLURM_OPEN_MODE
 srun -n1 printf '%s|' 'a b' '$HOME' '*' '; touch x'; echo
 srun -n2 sh -c 'exit $((3 + SLURM_PROCID))'; echo "status $?"
 srun -n1 ./missing; echo "status $?"
