@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "select_cray/slurm/job_request.hpp"
 
@@ -115,6 +116,12 @@ int nodes_lacking(const job_record_t& job, bitstr_t* chosen, bitstr_t* candidate
 void demand_whole_nodes(job_record_t& job) {
   job.details->whole_node |= WHOLE_NODE_REQUIRED;
   job.details->share_res = 0;
+  // ALPS gives each task CPUs of its own, so a job with --overcommit needs them like any other.
+  if (std::exchange(job.details->overcommit, 0) != 0) {
+    const auto shape = shape_of(job);
+    const auto cpus = std::uint64_t{shape.tasks} * std::max(shape.cpus_per_task, 1U);
+    job.details->min_cpus = std::max(job.details->min_cpus, clamped(cpus));
+  }
   // OverSubscribe=FORCE:1 stays, since it shares a node only with a job that is suspended.
   if (auto* partition = job.part_ptr;
       partition != nullptr && (partition->max_share & ~SHARED_FORCE) > 1) {

@@ -105,8 +105,7 @@ int select_p_state_save(char* directory) {
 
 /*
  * On whole nodes select/cons_tres counts CPUs and not tasks, so its choice can be too small: it
- * overlooks memory per CPU unless CR_Memory is set, and --overcommit, which ALPS cannot do. It is
- * then asked again, for more nodes.
+ * overlooks memory per CPU unless CR_Memory is set. It is then asked again, for more nodes.
  */
 int select_p_job_test(job_record_t* job, bitstr_t* nodes, uint32_t min_nodes, uint32_t max_nodes,
                       uint32_t wanted_nodes, uint16_t mode, list_t* candidates, list_t** preemptees,

@@ -69,7 +69,10 @@ the_reservation_names_its_memory_threads_and_owner() {
   # Only root can submit for others. These two uids have the same low 16 bits.
   ((EUID == 0)) || return 0
   for uid in 65534 131070; do
-    job=$(submit --uid=$uid --gid=65534 --export=ALL 'aprun true')
+    # sbatch must know the user. slurmctld names one that it does not know by number.
+    printf '%s\n' root:x:0:0::/:/bin/sh "owner:x:$uid:65534::/:/bin/sh" >passwd
+    job=$(LD_PRELOAD=libnss_wrapper.so NSS_WRAPPER_PASSWD=passwd NSS_WRAPPER_GROUP=/etc/group \
+      submit --uid=$uid --gid=65534 --export=ALL 'aprun true')
     eventually has_had "$job" reserved
     expect_eq "$(mock-alps events --json | jq -r "select(.batch_id == \"$job\" and .event == \"reserved\").detail")" "$(id -un $uid 2>/dev/null || echo $uid)"
     scancel "$job"
