@@ -2,7 +2,8 @@ find_package(CURL 7.80 REQUIRED)
 find_package(LibXml2 REQUIRED)
 
 slurm_alps_library(basil
-  client/client.cpp client/connection.cpp client/procedures.cpp client/ticket.cpp
+  client/client.cpp client/connection.cpp client/keyed_procedures.cpp client/procedures.cpp
+  client/ticket.cpp
   config/cray_conf.cpp config/keys.cpp config/slurm_syntax.cpp
   protocol/dialect.cpp protocol/error.cpp protocol/node_list.cpp protocol/reply_builder.cpp
   protocol/reply_parser.cpp protocol/request_writer.cpp protocol/text.cpp protocol/text_repair.cpp

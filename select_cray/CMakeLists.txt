@@ -5,26 +5,31 @@ slurm_alps_library(srun_logic srun/options.cpp srun/own_job.cpp srun/step.cpp sr
 target_link_libraries(srun_logic PUBLIC cray_shape PRIVATE fmt::fmt)
 
 slurm_alps_library(cray_core
-  core/controller.cpp core/disposer.cpp core/inventory_poller.cpp
-  core/job_start.cpp core/machine_view.cpp core/reconciliation.cpp core/running_jobs.cpp
-  setup/slurm_setup.cpp)
+  core/core.cpp core/job.cpp core/ledger.cpp core/polling.cpp core/reconcile.cpp core/survey.cpp)
 target_link_libraries(cray_core PUBLIC cray_shape PRIVATE fmt::fmt)
+
+# All of the controller that needs neither Slurm nor a thread, and so all that the simulation runs.
+slurm_alps_library(cray_driver runtime/driver.cpp runtime/gate.cpp)
+target_link_libraries(cray_driver PUBLIC cray_core PRIVATE fmt::fmt)
+
+slurm_alps_library(cray_setup setup/sessions.cpp setup/slurm_setup.cpp)
+target_link_libraries(cray_setup PUBLIC basil PRIVATE fmt::fmt)
 
 find_package(nlohmann_json REQUIRED)
 
 slurm_alps_library(cray_accounting
   accounting/accounting.cpp accounting/attempt.cpp accounting/attempt_json.cpp
   accounting/attempt_store.cpp accounting/capmc.cpp)
-target_link_libraries(cray_accounting PUBLIC cray_core
+target_link_libraries(cray_accounting PUBLIC cray_shape
                       PRIVATE fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
 
 slurm_alps_library(cray_runtime runtime/metrics.cpp runtime/runtime.cpp)
-target_link_libraries(cray_runtime PUBLIC cray_accounting PRIVATE fmt::fmt Threads::Threads)
+target_link_libraries(cray_runtime PUBLIC cray_accounting cray_driver PRIVATE fmt::fmt Threads::Threads)
 
 if(SLURM_ALPS_PROGRAMS)
   slurm_alps_library(salps_logic
     cli/check.cpp cli/elf_symbols.cpp cli/node_lines.cpp cli/slurm_conf.cpp cli/status.cpp)
-  target_link_libraries(salps_logic PUBLIC cray_accounting basil_cli)
+  target_link_libraries(salps_logic PUBLIC cray_accounting cray_setup basil_cli)
 
   slurm_alps_program(salps cli/salps.cpp cli/commands.cpp)
   target_link_libraries(salps PRIVATE salps_logic CLI11::CLI11 nlohmann_json::nlohmann_json)
@@ -34,10 +39,10 @@ if(TARGET slurm_headers)
   slurm_alps_plugin(select_cray "select_p_*;plugin_*;init;fini" slurm/select_cray.c slurm/load_controller.c)
   slurm_alps_plugin(prep_cray "prep_p_*;plugin_*" slurm/prep_cray.c slurm/load_controller.c)
   slurm_alps_plugin(cray_controller "cray_controller"
-    slurm/accounting_records.cpp slurm/cray_controller.cpp slurm/job_environment.cpp
-    slurm/job_request.cpp slurm/records.cpp slurm/repairs.cpp
-    slurm/slurm_actions.cpp slurm/slurm_hooks.cpp)
-  target_link_libraries(cray_controller PRIVATE cray_runtime fmt::fmt)
+    slurm/accounting_records.cpp slurm/cray_controller.cpp slurm/front_end_port.cpp slurm/hooks.cpp
+    slurm/job_environment.cpp slurm/job_request.cpp slurm/records.cpp slurm/repairs.cpp
+    slurm/sweep.cpp)
+  target_link_libraries(cray_controller PRIVATE cray_runtime cray_setup fmt::fmt)
 
   slurm_alps_plugin(cli_filter_cray "cli_filter_p_*;plugin_*" slurm/cli_filter_cray.c)
   slurm_alps_plugin(cray_srun "cray_srun" slurm/cray_srun.cpp)

@@ -1,61 +1,31 @@
 #pragma once
 
-#include <chrono>
-#include <functional>
-#include <optional>
-#include <string>
-
-#include "basil/client/ticket.hpp"
-#include "basil/config/settings.hpp"
-#include "basil/release/release_tracker.hpp"
+#include "stepd_hooks/step_driver.hpp"
 
 namespace stepd_hooks {
 
-/// The controller's record of the job.
-struct JobRecord {
-  bool running = false;
-  std::optional<basil::Ticket> ticket;
-  std::optional<basil::Duration> time_left;  ///< Unset if there is no limit.
-};
-
-/// What the hooks know of their step. None of it comes from the job's environment, which belongs
-/// to the user, while the hooks run as root.
-struct StepContext {
-  std::uint32_t job_id = 0;
-  std::string user;
-  basil::PaggId session;
-  std::string cray_conf;
-  std::string shared_directory;
-  basil::Duration hook_limit = std::chrono::seconds{30};
-  /// Nothing if the controller has not answered within the given time.
-  std::function<std::optional<JobRecord>(basil::Duration)> ask_controller;
-  std::function<void(const std::string&)> log;
-};
-
-/// One batch script's use of its reservation.
+/// One batch script's use of its reservation, with the real clock, files and apbasil. Both calls
+/// block, and leave no thread, child or descriptor behind.
 class BatchStep {
  public:
-  explicit BatchStep(StepContext context) : context_{std::move(context)} {}
+  /// Reads cray.conf into `facts`, once, so that a job keeps the settings that it started with.
+  BatchStep(StepFacts facts, const std::string& cray_conf, std::string shared_directory,
+            StepPort& slurm);
 
   /// Before the script, which must not run unless this succeeds. A job without nodes has no id.
-  basil::Result<std::optional<basil::ReservationId>> confirm();
-
+  tl::expected<std::optional<basil::ReservationId>, std::string> confirm();
   /// What the job's owner should be told, once confirm() has succeeded. Usually empty.
-  [[nodiscard]] const std::string& notice() const { return notice_; }
-
-  /// After the script. Whatever this leaves undone, the controller does.
+  [[nodiscard]] std::string notice() const;
+  /// After the script.
   void release();
 
  private:
-  [[nodiscard]] basil::TimePoint within_time_limit(basil::TimePoint wanted) const;
-  void note_time_left(const JobRecord& record);
+  void run(const StepEvent& first);
 
-  StepContext context_;
-  basil::Settings settings_;  ///< Read once, so that a job keeps those that it started with.
-  std::string notice_;
-  std::optional<basil::Dialect> dialect_;
-  std::optional<basil::ReleaseTarget> target_;
-  basil::TimePoint time_limit_ = basil::kNever;
+  StepMemory memory_;
+  std::string conf_error_;
+  std::string shared_directory_;
+  StepPort& slurm_;
 };
 
 }  // namespace stepd_hooks

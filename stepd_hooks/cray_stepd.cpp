@@ -1,8 +1,5 @@
 // The entry points of cray_stepd.so. No exception gets past them.
 #include <cstdio>
-#include <future>
-#include <memory>
-#include <thread>
 
 #include "stepd_hooks/batch_step.hpp"
 #include "stepd_hooks/step_api.h"
@@ -10,60 +7,51 @@
 namespace stepd_hooks {
 namespace {
 
-using namespace std::chrono_literals;
+int milliseconds(Duration time) {
+  return static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(time).count());
+}
 
-cray_step slurm{};
+class SpankPort final : public StepPort {
+ public:
+  std::optional<JobRecord> load_job(Duration patience) override {
+    cray_job_record raw{};
+    if (!calls.load_job(job_id, milliseconds(patience), &raw)) return std::nullopt;
+    using Phase = JobRecord::Phase;
+    const auto alive = raw.configuring ? Phase::Configuring : Phase::Running;
+    return JobRecord{raw.running ? alive : Phase::Ended, basil::read_ticket(raw.system_comment),
+                     std::chrono::seconds{raw.age_seconds}};
+  }
+  bool requeue(Duration patience) override { return calls.requeue(job_id, milliseconds(patience)); }
+  bool report_end(Duration patience) override { return calls.report_end(milliseconds(patience)); }
+  void log(const std::string& message) override { calls.log(job_id, message.c_str()); }
+
+  std::uint32_t job_id = 0;
+  cray_slurm_calls calls{};
+};
+
+SpankPort slurm;
 std::unique_ptr<BatchStep> step;
 
-// Slurm's calls retry for minutes while its controller is away, and take no timeout of their own.
-template <class Call>
-auto within(basil::Duration limit, Call call) -> decltype(call()) {
-  std::packaged_task task{std::move(call)};
-  auto result = task.get_future();
-  std::thread{std::move(task)}.detach();
-  return result.wait_for(limit) == std::future_status::ready ? result.get() : decltype(call()){};
-}
-
-std::optional<JobRecord> load_job() {
-  cray_job_record raw{};
-  if (!slurm.load_job(slurm.job_id, &raw)) return std::nullopt;
-  JobRecord record{raw.running, basil::read_ticket(raw.system_comment), {}};
-  if (raw.seconds_left >= 0) record.time_left = std::chrono::seconds{raw.seconds_left};
-  return record;
-}
-
-void confirm_or_requeue(const cray_step& given, cray_confirmation& result) {
-  const basil::Duration limit = std::chrono::seconds{given.hook_seconds};
-  const auto for_requeue = limit / 6;
-  step = std::make_unique<BatchStep>(StepContext{
-      .job_id = given.job_id,
-      .user = given.user,
-      .session = basil::PaggId{given.session},
-      .cray_conf = given.cray_conf,
-      .shared_directory = std::string{given.spool_directory} + "/alps",
-      .hook_limit = limit - for_requeue,
-      .ask_controller = [](basil::Duration patience) { return within(patience, load_job); },
-      .log = [](const std::string& message) { slurm.log(slurm.job_id, message.c_str()); },
-  });
-  const auto confirmed = step->confirm();
-  if (confirmed) {
-    std::snprintf(result.notice, sizeof result.notice, "%s", step->notice().c_str());
-    result.reservation = confirmed->value_or(basil::ReservationId{}).value();
-    return;
-  }
-  std::snprintf(result.failure, sizeof result.failure, "%s", confirmed.error().describe().c_str());
-  within(for_requeue, [] {
-    slurm.requeue(slurm.job_id);
-    return true;
-  });
+template <std::size_t Size>
+void copy_text(char (&into)[Size], const std::string& text) {  // NOLINT(*-avoid-c-arrays): C's.
+  std::snprintf(into, Size, "%s", text.c_str());
 }
 
 void confirm(const cray_step* given, cray_confirmation* result) noexcept {
-  slurm = *given;
+  slurm.job_id = given->job_id;
+  slurm.calls = given->calls;
   try {
-    confirm_or_requeue(*given, *result);
+    step = std::make_unique<BatchStep>(
+        StepFacts{given->job_id, given->user, basil::PaggId{given->session},
+                  std::chrono::seconds{given->hook_seconds}},
+        given->cray_conf, std::string{given->spool_directory} + "/alps", slurm);
+    const auto confirmed = step->confirm();
+    if (!confirmed) return copy_text(result->failure, confirmed.error());
+    copy_text(result->notice, step->notice());
+    result->reservation = confirmed->value_or(basil::ReservationId{}).value();
   } catch (const std::exception& error) {
     std::snprintf(result->failure, sizeof result->failure, "internal error: %s", error.what());
+    slurm.requeue(std::chrono::seconds{1});
   }
 }
 
@@ -71,7 +59,7 @@ void release() noexcept {
   try {
     if (step) step->release();
   } catch (const std::exception& error) {
-    slurm.log(slurm.job_id, error.what());
+    slurm.calls.log(slurm.job_id, error.what());
   }
 }
 

@@ -1,25 +1,27 @@
-// What the slurmstepds of one login node share, through files in a directory that only slurmd's
-// user can write. Locks are flock()s, so a killed stepd leaves nothing to clean up.
+// What the step daemons of one login node share, through files in a directory that only slurmd's
+// user can write. Locks are flock()s, so a killed daemon leaves nothing to clean up.
 #pragma once
 
-#include <optional>
-#include <string>
-
-#include "basil/release/release_watcher.hpp"
 #include "basil/transport/file_descriptor.hpp"
+#include "stepd_hooks/shared_lists.hpp"
 
 namespace stepd_hooks {
 
-/// The right to wait for a release, held for as long as this object lives.
-struct WaiterSlot {
-  basil::FileDescriptor lock;
-  unsigned index = 0;
+/// The right to wait for a release, for as long as the descriptor is open. It is not open if all
+/// slots are taken.
+basil::FileDescriptor take_waiter_slot(const std::string& directory, unsigned slots);
+
+/// Without the directory, each step daemon asks ALPS for itself.
+class FileShelf final : public ListShelf {
+ public:
+  explicit FileShelf(const std::string& directory);
+  std::string read() override;
+  void write(const std::string& text) override;
+  std::shared_ptr<void> try_lock() override;
+
+ private:
+  std::string path_;
+  std::string boot_id_;  ///< Opens the file, since the times in it start again at each boot.
 };
-
-std::optional<WaiterSlot> take_waiter_slot(const std::string& directory, unsigned slots);
-
-/// One stepd at a time asks `alps` for the list, and the others read its answer. So the load on
-/// ALPS does not depend on how many wait.
-basil::ListSource shared_lists(basil::Clock& clock, std::string directory, basil::ListSource alps);
 
 }  // namespace stepd_hooks

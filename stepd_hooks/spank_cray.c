@@ -19,7 +19,7 @@
 #include "src/slurmd/slurmd/slurmd.h"
 // clang-format on
 
-#include "stepd_hooks/step_api.h"
+#include "stepd_hooks/controller_calls.h"
 
 SPANK_PLUGIN(cray, 1)
 
@@ -33,33 +33,12 @@ static const char* const kNoSrun =
 static const struct cray_stepd_api* hooks;
 static struct cray_confirmation confirmation;
 
-static bool load_job(uint32_t job_id, struct cray_job_record* record) {
-  job_info_msg_t* jobs = NULL;
-  if (slurm_load_job(&jobs, job_id, SHOW_ALL | SHOW_LOCAL) != SLURM_SUCCESS) {
-    return errno == ESLURM_INVALID_JOB_ID; /* An answer too: it is not running. */
-  }
-  /* The id of an array's last task fetches the whole array. */
-  for (uint32_t index = 0; index < jobs->record_count; ++index) {
-    const slurm_job_info_t* job = &jobs->job_array[index];
-    if (job->job_id != job_id) continue;
-    record->running = IS_JOB_RUNNING(job) || IS_JOB_SUSPENDED(job);
-    record->seconds_left = job->end_time ? MAX(0, job->end_time - time(NULL)) : -1;
-    snprintf(record->system_comment, sizeof(record->system_comment), "%s",
-             job->system_comment ? job->system_comment : "");
-  }
-  slurm_free_job_info_msg(jobs);
-  return true;
-}
+static spank_t exit_handle;
+
+static bool report_end(int patience_ms) { return report_script_end(exit_handle, patience_ms); }
 
 static void log_line(uint32_t job_id, const char* message) {
   slurm_info("cray: job %u: %s", job_id, message);
-}
-
-/* JOB_RUNNING means "only if it is running", so a cancelled job stays cancelled. */
-static void requeue(uint32_t job_id) {
-  if (slurm_requeue(job_id, JOB_RUNNING) != SLURM_SUCCESS) {
-    slurm_info("cray: job %u: not requeued: %s", job_id, slurm_strerror(errno));
-  }
 }
 
 static void confirm(spank_t spank) {
@@ -82,9 +61,7 @@ static void confirm(spank_t spank) {
       .user = user,
       .cray_conf = cray_conf,
       .spool_directory = conf->spooldir,
-      .load_job = load_job,
-      .requeue = requeue,
-      .log = log_line,
+      .calls = {load_job, requeue_job, report_end, log_line},
   };
   spank_get_item(spank, S_JOB_ID, &step.job_id);
   hooks->confirm(&step, &confirmation);
@@ -144,9 +121,9 @@ int slurm_spank_task_init(spank_t spank, int argc, char** argv) {
 }
 
 int slurm_spank_exit(spank_t spank, int argc, char** argv) {
-  (void)spank;
   (void)argc;
   (void)argv;
+  exit_handle = spank;
   if (hooks) hooks->release();
   return ESPANK_SUCCESS;
 }

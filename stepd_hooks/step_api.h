@@ -13,8 +13,17 @@ extern "C" {
 
 struct cray_job_record {
   bool running;
-  int64_t seconds_left; /* Negative if there is no limit. */
-  char system_comment[256];
+  bool configuring;
+  int64_t age_seconds;
+  char system_comment[512];
+};
+
+/* The first three return false if slurmctld has not answered in time. */
+struct cray_slurm_calls {
+  bool (*load_job)(uint32_t job_id, int patience_ms, struct cray_job_record* record);
+  bool (*requeue)(uint32_t job_id, int patience_ms);
+  bool (*report_end)(int patience_ms);
+  void (*log)(uint32_t job_id, const char* message);
 };
 
 struct cray_step {
@@ -24,10 +33,7 @@ struct cray_step {
   const char* user;
   const char* cray_conf;
   const char* spool_directory;
-  /* These two talk to slurmctld, and may block for long. They are called on other threads. */
-  bool (*load_job)(uint32_t job_id, struct cray_job_record* record);
-  void (*requeue)(uint32_t job_id);
-  void (*log)(uint32_t job_id, const char* message);
+  struct cray_slurm_calls calls;
 };
 
 struct cray_confirmation {

@@ -29,18 +29,15 @@ function(add_test_program name)
   add_dependencies(tests ${name})
 endfunction()
 
-add_test_program(simulate simulation/simulate.cpp simulation/slurm_model.cpp simulation/world.cpp)
-target_link_libraries(simulate PRIVATE cray_core mock_machine)
+add_test_program(simulate
+  simulation/judge.cpp simulation/script.cpp simulation/simulate.cpp simulation/slurmctld.cpp
+  simulation/world.cpp)
+target_link_libraries(simulate PRIVATE cray_driver stepd_core mock_machine)
 if(SLURM_ALPS_SANITIZE)
   add_test(NAME simulation COMMAND simulate --seeds 100)
 else()
-  add_test(NAME simulation COMMAND simulate --seeds 1000)
+  add_test(NAME simulation COMMAND simulate --seeds 2000)
 endif()
-
-# Races over a reused id that the first thousand seeds do not reach.
-foreach(seed 9064 9869)
-  add_test(NAME simulation.seed_${seed} COMMAND simulate --seed ${seed})
-endforeach()
 
 find_package(GTest REQUIRED)
 find_library(RAPIDCHECK_LIBRARY rapidcheck REQUIRED)
@@ -48,7 +45,7 @@ find_library(RAPIDCHECK_LIBRARY rapidcheck REQUIRED)
 add_test_program(unit_tests
   unit/accounting_test.cpp unit/client_test.cpp unit/controller_test.cpp unit/cray_conf_test.cpp unit/mock_test.cpp
   unit/property_test.cpp unit/release_test.cpp unit/reply_parser_test.cpp unit/shape_test.cpp)
-target_link_libraries(unit_tests PRIVATE salps_logic srun_logic mock_machine GTest::gmock_main ${RAPIDCHECK_LIBRARY})
+target_link_libraries(unit_tests PRIVATE cray_driver salps_logic srun_logic mock_machine GTest::gmock_main ${RAPIDCHECK_LIBRARY})
 add_test(NAME unit COMMAND unit_tests)
 
 add_test_program(transport_tests mock/transport_test.cpp)
@@ -79,4 +76,6 @@ target_link_libraries(reserve_a_node PRIVATE Basil::basil)
 add_stories(mock commands)
 if(TARGET slurm_headers)
   add_stories(slurm slurm)
+  # The longest story starts first.
+  set_tests_properties(chaos.no_daemon_crashes_and_no_promise_breaks PROPERTIES TIMEOUT 480 COST 200)
 endif()

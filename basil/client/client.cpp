@@ -161,22 +161,30 @@ void Client::start(Call call, std::string request) {
       .deadline = std::min(timeout_at, deadline_),
       .on_data = [parser](std::string_view data) { return parser->feed(data); },
       .on_done =
-          [this, parser, started, method = call.method,
+          [this, alive = lifetime_.watch(), parser, started, method = call.method,
            done = std::move(call.done)](const Result<std::string>& ending) {
+            if (alive.expired()) return;
             auto reply = conclude(*parser, ending);
             --running_;
-            if (options_.on_call) {
-              options_.on_call({method, clock_.now() - started, reply ? nullptr : &reply.error()});
-            }
+            // A copy, which outlives the client if the observer destroys it.
+            if (const auto on_call = options_.on_call)
+              on_call({method, clock_.now() - started, reply ? nullptr : &reply.error()});
+            if (alive.expired()) return;
             start_calls();
             done(std::move(reply));
           },
   });
 }
 
+void Client::call_after(Duration delay, std::function<void()> task) {
+  clock_.call_after(delay, [alive = lifetime_.watch(), task = std::move(task)] {
+    if (!alive.expired()) task();
+  });
+}
+
 void Client::fail_later(Handler<Reply> done, Error error) {
-  clock_.call_after(
-      {}, [done = std::move(done), error = std::move(error)] { done(tl::unexpected{error}); });
+  call_after({},
+             [done = std::move(done), error = std::move(error)] { done(tl::unexpected{error}); });
 }
 
 }  // namespace basil

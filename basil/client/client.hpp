@@ -32,7 +32,8 @@ struct ClientOptions {
 };
 
 /// Typed BASIL calls. Each sends its request at most once, and calls its handler exactly once,
-/// later, from the clock's loop. Do not run that loop after destroying a client with calls pending.
+/// later, from the clock's loop. A handler may make new calls, or destroy the client. The handlers
+/// of a destroyed client are never called.
 class Client {
  public:
   Client(Clock& clock, Transport& transport, ClientOptions options = {})
@@ -50,6 +51,9 @@ class Client {
   /// Success only starts the switch; see switch_and_wait().
   void start_switch(ReservationId id, SwitchAction action, Handler<ReservationStatus> done);
   void status(ReservationId id, Handler<ReservationStatus> done);
+
+  /// Like the clock's call_after(), but the task is dropped if the client is destroyed first.
+  void call_after(Duration delay, std::function<void()> task);
 
   /// No later call outlasts this, whatever the timeout.
   void set_deadline(TimePoint deadline) { deadline_ = deadline; }
@@ -79,6 +83,7 @@ class Client {
   std::vector<Call> awaiting_dialect_;
   std::deque<Call> queue_;
   std::size_t running_ = 0;
+  Lifetime lifetime_;
 };
 
 }  // namespace basil

@@ -22,8 +22,8 @@ struct Confirmation {
 };
 
 /// CONFIRM, retried. A new reservation can be invisible for a moment, so even a permanent refusal
-/// gets a few tries; and a refusal after a lost reply is taken for "already confirmed" if ALPS
-/// still lists the reservation under this batch id.
+/// gets a few tries; and "already confirmed" after a lost reply counts as success if ALPS still
+/// lists the reservation under this batch id.
 void confirm_patiently(Client& client, Confirmation confirmation, Handler<void> done);
 
 /// SWITCH, then STATUS until the reservation is suspended or running, or `patience` has passed.

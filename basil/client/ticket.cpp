@@ -14,10 +14,15 @@ constexpr std::string_view kOpening = "ALPS/1 reservation=";
 std::string write_ticket(const Ticket& ticket) {
   auto text = fmt::format("{}{}", kOpening, ticket.reservation.value_or(ReservationId{}).value());
   if (ticket.dialect) text += fmt::format(" basil={}", name_of(*ticket.dialect));
+  // A name that would not read back as one word is left out.
+  if (!ticket.user.empty() && ticket.user.find_first_of(" \n") == std::string::npos)
+    text += " user=" + ticket.user;
   if (!ticket.unprofiled.empty()) text += " unprofiled=" + ticket.unprofiled;
   if (ticket.switched) text += " switched";
   if (ticket.warned) text += " warned";
   if (ticket.signalled) text += " signalled";
+  if (ticket.launch == Ticket::Launch::Queued) text += " launching";
+  if (ticket.launch == Ticket::Launch::InDoubt) text += " launch-in-doubt";
   return text;
 }
 
@@ -32,6 +37,9 @@ std::optional<Ticket> read_ticket(std::string_view text) {
   for (const auto word : words) {
     if (word.starts_with("basil=")) ticket.dialect = dialect_named(word.substr(6));
     if (word.starts_with("unprofiled=")) ticket.unprofiled = word.substr(11);
+    if (word.starts_with("user=")) ticket.user = word.substr(5);
+    if (word == "launching") ticket.launch = Ticket::Launch::Queued;
+    if (word == "launch-in-doubt") ticket.launch = Ticket::Launch::InDoubt;
     if (word == "switched") ticket.switched = true;
     if (word == "warned") ticket.warned = true;
     if (word == "signalled") ticket.signalled = true;

@@ -10,15 +10,23 @@
 namespace basil {
 
 /// What the process that reserved hands to those that confirm, release or report. As text it is
-/// one line: "ALPS/1 reservation=4107 basil=1.2". It is stored with jobs, so a reader passes over
-/// words that it does not know.
+/// one line: "ALPS/1 reservation=4107 basil=1.2 user=ines". It is stored with jobs, so a reader
+/// passes over words that it does not know.
 struct Ticket {
+  enum class Launch : std::uint8_t {
+    Settled,
+    Queued,   ///< Slurm has been told to launch the script, and may not have sent the message yet.
+    InDoubt,  ///< The controller stopped at that point. The login node knows whether it arrived.
+  };
+
   std::optional<ReservationId> reservation;  ///< None for a job without nodes.
   std::optional<Dialect> dialect;
   bool switched = false;     ///< It may be switched out.
   bool warned = false;       ///< Its applications have been told of a preemption.
   std::string unprofiled{};  ///< Series that its --profile will not get, joined by commas.
   bool signalled = false;    ///< Its applications have had the signal of sbatch --signal.
+  std::string user{};        ///< In whose name the reservation was made. Empty if unknown.
+  Launch launch = Launch::Settled;
   bool operator==(const Ticket&) const = default;
 };
 

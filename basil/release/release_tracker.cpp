@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "basil/protocol/reservation_key.hpp"
+#include "basil/transport/backoff.hpp"
+
 namespace basil {
 namespace {
 
@@ -16,11 +19,7 @@ constexpr Duration kLoneInterval = 700ms;
 /// Each answer from an ALPS that ignores the partial request is a full inventory.
 constexpr Duration kIgnoredPause = 10min;
 
-bool is_same(const ReleaseTarget& target, const Reservation& listed) {
-  return (target.batch_id.empty() || listed.batch_id.empty() ||
-          target.batch_id == listed.batch_id) &&
-         (!target.time_stamp || !listed.time_stamp || target.time_stamp == listed.time_stamp);
-}
+constexpr Backoff kRefusalBackoff{1s, 60s};
 
 }  // namespace
 
@@ -37,7 +36,8 @@ void ReleaseTracker::watch(ReleaseTarget target, TimePoint now) {
   // Trouble that nobody has looked at since says nothing about lists today.
   if (waits_.empty() && !list_in_flight_ && now >= next_list_) blind_from_ = kNever;
   auto& wait = waits_.emplace(id, Wait{std::move(target), ++last_serial_, now}).first->second;
-  enqueue(wait, wait.target.batch_id.empty() ? unreleased_ : unchecked_,
+  enqueue(wait,
+          wait.target.batch_id.empty() ? &ReleaseTracker::unreleased_ : &ReleaseTracker::unchecked_,
           std::max(now, wait.target.release_at));
   last_watch_ = now;
 }
@@ -45,15 +45,15 @@ void ReleaseTracker::watch(ReleaseTarget target, TimePoint now) {
 void ReleaseTracker::forget(ReservationId id) {
   const auto found = waits_.find(id);
   if (found == waits_.end()) return;
-  if (auto* queue = found->second.queue) queue->erase({found->second.due, id});
+  if (const auto queue = found->second.queue) (this->*queue).erase({found->second.due, id});
   waits_.erase(found);
 }
 
-void ReleaseTracker::enqueue(Wait& wait, Queue& queue, TimePoint due) {
-  if (wait.queue != nullptr) wait.queue->erase({wait.due, wait.target.id});
-  wait.queue = &queue;
+void ReleaseTracker::enqueue(Wait& wait, Queue queue, TimePoint due) {
+  if (wait.queue != nullptr) (this->*wait.queue).erase({wait.due, wait.target.id});
+  wait.queue = queue;
   wait.due = due;
-  queue.emplace(due, wait.target.id);
+  (this->*queue).emplace(due, wait.target.id);
 }
 
 bool ReleaseTracker::probes_are_cheaper() const {
@@ -80,22 +80,23 @@ ReleaseTracker::Step ReleaseTracker::next(TimePoint now) {
 
   const bool blind = !lists_work(now);
   if (!blind) step.wake_at = std::min(step.wake_at, blind_from_);
-  send_due(unreleased_, releases_fail_, now, step);
-  if (blind) send_due(unchecked_, releases_fail_, now, step);
-  if (blind || probing) send_due(released_, true, now, step);
+  send_due(&ReleaseTracker::unreleased_, releases_fail_, now, step);
+  if (blind) send_due(&ReleaseTracker::unchecked_, releases_fail_, now, step);
+  if (blind || probing) send_due(&ReleaseTracker::released_, true, now, step);
   return step;
 }
 
-void ReleaseTracker::send_due(Queue& queue, bool paced, TimePoint now, Step& step) {
-  while (!queue.empty() && in_flight_.size() < policy_.max_in_flight) {
-    const auto [due, id] = *queue.begin();
+void ReleaseTracker::send_due(Queue queue, bool paced, TimePoint now, Step& step) {
+  auto& waiting = this->*queue;
+  while (!waiting.empty() && in_flight_.size() < policy_.max_in_flight) {
+    const auto [due, id] = *waiting.begin();
     auto& wait = waits_.at(id);
     if (const auto start = paced ? std::max(due, next_probe_) : due; start > now) {
       step.wake_at = std::min(step.wake_at, start);
       return;
     }
     if (paced) next_probe_ = now + kProbeSpacing;
-    queue.erase(queue.begin());
+    waiting.erase(waiting.begin());
     wait.queue = nullptr;
     in_flight_.insert(id);
     step.releases.push_back({id, wait.target.pagg, wait.serial});
@@ -104,7 +105,7 @@ void ReleaseTracker::send_due(Queue& queue, bool paced, TimePoint now, Step& ste
 
 bool ReleaseTracker::on_release(const ReleaseCall& call, const Result<Released>& reply,
                                 TimePoint now) {
-  in_flight_.erase(in_flight_.find(call.id));
+  if (const auto sent = in_flight_.find(call.id); sent != in_flight_.end()) in_flight_.erase(sent);
   const bool gone = !reply && reply.error().says_no_entry_for(call.id);
   releases_fail_ = !reply && !gone;
 
@@ -121,8 +122,10 @@ bool ReleaseTracker::on_release(const ReleaseCall& call, const Result<Released>&
     // If RELEASE fails too, it is ALPS that is down, and a list should be first when it returns.
     if (!lists_refused_ && !lists_work(now) && !wait.target.batch_id.empty())
       blind_from_ = now + policy_.list_patience;
-    auto& retries = wait.target.batch_id.empty() ? unreleased_ : unchecked_;
-    enqueue(wait, wait.progress.accepted ? released_ : retries, now + policy_.probe_interval);
+    const auto retries =
+        wait.target.batch_id.empty() ? &ReleaseTracker::unreleased_ : &ReleaseTracker::unchecked_;
+    enqueue(wait, wait.progress.accepted ? &ReleaseTracker::released_ : retries,
+            now + policy_.probe_interval);
   }
   return gone;
 }
@@ -130,13 +133,13 @@ bool ReleaseTracker::on_release(const ReleaseCall& call, const Result<Released>&
 void ReleaseTracker::on_accepted(Wait& wait, const Released& reply, TimePoint now) {
   wait.progress = {.accepted = true, .claims = reply.claims, .last_error = {}};
   wait.target.shown_at = std::min(wait.target.shown_at, now);
-  enqueue(wait, released_, now + policy_.probe_interval);
+  enqueue(wait, &ReleaseTracker::released_, now + policy_.probe_interval);
 
   // Zero claims is no proof, since ALPS may still be cleaning up, but it earns an early look.
   const bool just_drained = reply.claims == 0U && !std::exchange(wait.saw_zero_claims, true);
   if (!just_drained || waits_.size() > kFewWaiters) return;
   if (wait.target.batch_id.empty() || wait.target.pagg || !lists_work(now)) {
-    enqueue(wait, unreleased_, now);
+    enqueue(wait, &ReleaseTracker::unreleased_, now);
   } else {
     next_list_ = now;
   }
@@ -147,7 +150,7 @@ std::vector<ReservationId> ReleaseTracker::on_list(const Result<Inventory>& list
   list_in_flight_ = false;
   lists_refused_ = list ? !list->has_reservations : list.error().refused_for_good();
   if (lists_refused_) {
-    refusal_pause_ = std::clamp<Duration>(2 * refusal_pause_, 1s, 60s);
+    refusal_pause_ = kRefusalBackoff.after(refusal_pause_);
     next_list_ = now + refusal_pause_;
     blind_from_ = now;
     return {};
@@ -200,15 +203,17 @@ bool ReleaseTracker::survives(Wait& wait, const Reservation* listed, TimePoint r
   if (listed == nullptr) {
     if (after_shown) return false;
     // Perhaps it is only not visible yet. RELEASE settles that, and nobody else is waiting to.
-    if (wait.queue == &unchecked_) {
-      enqueue(wait, unreleased_, wait.progress.last_error ? wait.due : now);
+    if (wait.queue == &ReleaseTracker::unchecked_) {
+      enqueue(wait, &ReleaseTracker::unreleased_, wait.progress.last_error ? wait.due : now);
     }
     return true;
   }
-  if (!is_same(target, *listed)) return false;
+  if (!same_reservation({target.id, target.batch_id, "", target.time_stamp}, key_of(*listed)))
+    return false;
   if (!target.time_stamp) target.time_stamp = listed->time_stamp;
   target.shown_at = std::min(target.shown_at, now);
-  if (wait.queue == &unchecked_) enqueue(wait, unreleased_, wait.due);
+  if (wait.queue == &ReleaseTracker::unchecked_)
+    enqueue(wait, &ReleaseTracker::unreleased_, wait.due);
   return true;
 }
 

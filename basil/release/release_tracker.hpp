@@ -90,7 +90,9 @@ class ReleaseTracker {
   [[nodiscard]] bool lists_work(TimePoint now) const { return now < blind_from_; }
 
  private:
-  using Queue = std::set<std::pair<TimePoint, ReservationId>>;
+  using DueTimes = std::set<std::pair<TimePoint, ReservationId>>;
+  /// Names one of the three queues. Unlike a plain pointer, it stays right in a copied tracker.
+  using Queue = DueTimes ReleaseTracker::*;
 
   struct Wait {
     ReleaseTarget target;
@@ -98,21 +100,21 @@ class ReleaseTracker {
     TimePoint since;
     ReleaseProgress progress{};
     bool saw_zero_claims = false;
-    Queue* queue = nullptr;  ///< Null while its RELEASE is in flight.
+    Queue queue = nullptr;  ///< Null while its RELEASE is in flight.
     TimePoint due{};
   };
 
-  void enqueue(Wait& wait, Queue& queue, TimePoint due);
-  void send_due(Queue& queue, bool paced, TimePoint now, Step& step);
+  void enqueue(Wait& wait, Queue queue, TimePoint due);
+  void send_due(Queue queue, bool paced, TimePoint now, Step& step);
   void on_accepted(Wait& wait, const Released& reply, TimePoint now);
   bool survives(Wait& wait, const Reservation* listed, TimePoint requested_at, TimePoint now);
   [[nodiscard]] bool probes_are_cheaper() const;
 
   ReleasePolicy policy_;
   std::map<ReservationId, Wait> waits_;
-  Queue unchecked_;   ///< Needs RELEASE, once a list has shown whose it is.
-  Queue unreleased_;  ///< Needs RELEASE.
-  Queue released_;    ///< May be asked about with another RELEASE.
+  DueTimes unchecked_;   ///< Needs RELEASE, once a list has shown whose it is.
+  DueTimes unreleased_;  ///< Needs RELEASE.
+  DueTimes released_;    ///< May be asked about with another RELEASE.
   std::multiset<ReservationId> in_flight_;
   std::uint64_t last_serial_ = 0;
   TimePoint last_watch_{};

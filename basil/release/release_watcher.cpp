@@ -1,5 +1,7 @@
 #include "basil/release/release_watcher.hpp"
 
+#include <tuple>
+
 namespace basil {
 
 ListSource lists_from(Client& client) {
@@ -24,8 +26,7 @@ void ReleaseWatcher::watch(ReleaseTarget target) {
 }
 
 void ReleaseWatcher::observe(const Inventory& inventory, TimePoint requested_at) {
-  report_gone(tracker_.observe(inventory, requested_at, clock_.now()));
-  advance_soon();
+  if (report_gone(tracker_.observe(inventory, requested_at, clock_.now()))) advance_soon();
 }
 
 // Not at once, so that a batch of new targets is judged as a whole.
@@ -38,27 +39,43 @@ void ReleaseWatcher::advance() {
   alarm_.set(step.wake_at, [this] { advance(); });
   for (const auto& call : step.releases) release(call);
   if (!step.list) return;
-  lists_([this](const Result<Inventory>& list, TimePoint requested_at) {
-    report_gone(tracker_.on_list(list, requested_at, clock_.now()));
-    if (events_.on_list) events_.on_list(list, requested_at);
-    advance_soon();
-  });
+  // Handlers and the list source are called through copies, which outlive the watcher.
+  ListSource{lists_}(
+      [this, alive = lifetime_.watch()](const Result<Inventory>& list, TimePoint requested_at) {
+        if (alive.expired() || !report_gone(tracker_.on_list(list, requested_at, clock_.now())))
+          return;
+        advance_soon();
+        if (const auto on_list = events_.on_list) on_list(list, requested_at);
+      });
 }
 
 void ReleaseWatcher::release(const ReleaseTracker::ReleaseCall& call) {
-  client_.release(call.id, call.pagg, [this, call](const Result<Released>& reply) {
-    if (tracker_.on_release(call, reply, clock_.now())) {
-      report_gone({call.id});
-    } else if (const auto* progress = tracker_.progress(call.id); progress && events_.on_answer) {
-      events_.on_answer(call.id, *progress);
-    }
-    advance();
-  });
+  client_.release(call.id, call.pagg,
+                  [this, alive = lifetime_.watch(), call](const Result<Released>& reply) {
+                    if (!alive.expired()) on_release(call, reply);
+                    if (!alive.expired()) advance();
+                  });
 }
 
-void ReleaseWatcher::report_gone(const std::vector<ReservationId>& gone) const {
-  if (!events_.on_gone) return;
-  for (const auto id : gone) events_.on_gone(id);
+void ReleaseWatcher::on_release(const ReleaseTracker::ReleaseCall& call,
+                                const Result<Released>& reply) {
+  if (tracker_.on_release(call, reply, clock_.now())) {
+    std::ignore = report_gone({call.id});
+    return;
+  }
+  const auto* progress = tracker_.progress(call.id);
+  // The handler gets a copy, since it may make the tracker forget the original.
+  if (const auto on_answer = events_.on_answer; on_answer && progress != nullptr)
+    on_answer(call.id, ReleaseProgress{*progress});
+}
+
+bool ReleaseWatcher::report_gone(const std::vector<ReservationId>& gone) const {
+  const auto alive = lifetime_.watch();
+  const auto on_gone = events_.on_gone;
+  for (const auto id : gone) {
+    if (on_gone && !alive.expired()) on_gone(id);
+  }
+  return !alive.expired();
 }
 
 }  // namespace basil

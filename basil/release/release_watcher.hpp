@@ -12,7 +12,8 @@ using ListHandler = std::function<void(const Result<Inventory>&, TimePoint reque
 using ListSource = std::function<void(ListHandler)>;
 
 /// Releases reservations and reports each once it is gone: a ReleaseTracker's questions, put to a
-/// client. It never gives up; its owner decides how long to wait.
+/// client. It never gives up; its owner decides how long to wait. A handler of its events may call
+/// it, or destroy it.
 class ReleaseWatcher {
  public:
   struct Events {
@@ -35,7 +36,9 @@ class ReleaseWatcher {
   void advance_soon();
   void advance();
   void release(const ReleaseTracker::ReleaseCall& call);
-  void report_gone(const std::vector<ReservationId>& gone) const;
+  void on_release(const ReleaseTracker::ReleaseCall& call, const Result<Released>& reply);
+  /// False if a handler has destroyed the watcher.
+  [[nodiscard]] bool report_gone(const std::vector<ReservationId>& gone) const;
 
   Client& client_;
   Clock& clock_;
@@ -43,6 +46,7 @@ class ReleaseWatcher {
   Events events_;
   ListSource lists_;
   Alarm alarm_{clock_};
+  Lifetime lifetime_;
 };
 
 /// Asks ALPS itself.

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <utility>
 
@@ -55,6 +56,21 @@ class Alarm {
  private:
   Clock& clock_;
   std::optional<Clock::TimerId> timer_;
+};
+
+/// A member that lets callbacks find out whether its owner still exists. A copy is a new owner.
+class Lifetime {
+ public:
+  Lifetime() = default;
+  Lifetime(const Lifetime& /*other*/) {}
+  Lifetime& operator=(const Lifetime&) = delete;
+  ~Lifetime() = default;
+
+  /// Expires when the owner is destroyed.
+  [[nodiscard]] std::weak_ptr<const void> watch() const { return token_; }
+
+ private:
+  std::shared_ptr<const void> token_ = std::make_shared<char>();
 };
 
 }  // namespace basil

@@ -5,6 +5,7 @@
 #include <array>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/posix/stream_descriptor.hpp>
+#include <exception>
 #include <map>
 
 #include "basil/protocol/text.hpp"
@@ -78,6 +79,7 @@ class HttpTransport final : public Transport {
       set(CURLOPT_TIMEOUT_MS, std::max<long>(1, left.count()));
     }
     curl_.multi_add_handle(multi_, easy);
+    rethrow_from_callbacks();
   }
 
  private:
@@ -105,36 +107,63 @@ class HttpTransport final : public Transport {
                                                                    : CURL_PREREQFUNC_OK;
   }
 
+  // An exception must not pass through libcurl's C frames. The callback fails instead, and the
+  // exception is thrown again once libcurl has returned.
+  template <class Value, class Callback>
+  Value guarded(Value on_failure, Callback callback) noexcept {
+    try {
+      return callback();
+    } catch (...) {
+      if (!thrown_) thrown_ = std::current_exception();
+      return on_failure;
+    }
+  }
+
+  void rethrow_from_callbacks() {
+    if (thrown_) std::rethrow_exception(std::exchange(thrown_, nullptr));
+  }
+
   static std::size_t on_body(char* bytes, std::size_t /*one*/, std::size_t size, void* data) {
     auto& transfer = *static_cast<Transfer*>(data);
-    if (transfer.owner->status_of(transfer) == 200) {
-      transfer.stopped = !transfer.exchange.on_data({bytes, size});
-    } else {
-      transfer.error_page = printable({bytes, size}, 120);
-      transfer.stopped = true;
-    }
-    return transfer.stopped ? 0 : size;
+    return transfer.owner->guarded(std::size_t{0}, [&] {
+      if (transfer.owner->status_of(transfer) == 200) {
+        transfer.stopped = !transfer.exchange.on_data({bytes, size});
+      } else {
+        transfer.error_page = printable({bytes, size}, 120);
+        transfer.stopped = true;
+      }
+      return transfer.stopped ? 0 : size;
+    });
   }
 
   static int on_timer(CURLM* /*multi*/, long timeout_ms, void* data) {
     auto& self = *static_cast<HttpTransport*>(data);
-    self.alarm_.set(timeout_ms < 0 ? kNever : self.loop_.now() + milliseconds{timeout_ms},
-                    [&self] { self.act(CURL_SOCKET_TIMEOUT, 0); });
-    return 0;
+    return self.guarded(-1, [&] {
+      self.alarm_.set(timeout_ms < 0 ? kNever : self.loop_.now() + milliseconds{timeout_ms},
+                      [&self] { self.act(CURL_SOCKET_TIMEOUT, 0); });
+      return 0;
+    });
   }
 
   static int on_socket(CURL* /*easy*/, curl_socket_t fd, int what, void* data, void* /*unused*/) {
     auto& self = *static_cast<HttpTransport*>(data);
-    auto& socket = self.sockets_[fd];
-    if (what == CURL_POLL_REMOVE) {
-      if (socket) socket->descriptor.release();  // libcurl owns the descriptor.
-      self.sockets_.erase(fd);
+    return self.guarded(-1, [&] {
+      self.watch(fd, what);
       return 0;
+    });
+  }
+
+  void watch(curl_socket_t fd, int what) {
+    if (what == CURL_POLL_REMOVE) {
+      // libcurl owns the descriptor.
+      if (const auto entry = sockets_.extract(fd)) entry.mapped()->descriptor.release();
+      return;
     }
-    if (!socket) socket = std::make_shared<Socket>(Socket{Descriptor{self.loop_.context(), fd}});
+    if (!sockets_.contains(fd))
+      sockets_.emplace(fd, std::make_shared<Socket>(Socket{Descriptor{loop_.context(), fd}}));
+    const auto& socket = sockets_.at(fd);
     socket->wanted = what;
-    self.await(socket);
-    return 0;
+    await(socket);
   }
 
   void await(const std::shared_ptr<Socket>& socket) {
@@ -165,6 +194,7 @@ class HttpTransport final : public Transport {
       loop_.post([done = std::move(finished.mapped().exchange.on_done),
                   result = std::move(result)] { done(result); });
     }
+    rethrow_from_callbacks();
   }
 
   [[nodiscard]] Result<std::string> outcome(const Transfer& transfer, CURLcode code) const {
@@ -207,6 +237,7 @@ class HttpTransport final : public Transport {
   HttpEndpoint endpoint_;
   CURLM* multi_;
   curl_slist* headers_ = nullptr;
+  std::exception_ptr thrown_;
   Alarm alarm_{loop_};
   std::map<CURL*, Transfer> transfers_;
   std::map<curl_socket_t, std::shared_ptr<Socket>> sockets_;

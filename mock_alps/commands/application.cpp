@@ -71,7 +71,9 @@ class Flock {
 
   void signal(int number) {
     sent_.insert(number);
-    for (const pid_t group : started_) ::kill(-group, number);
+    // A user signal is for the program to act on, so it spares the children that a PE has started.
+    const bool for_pes = number == SIGUSR1 || number == SIGUSR2;
+    for (const pid_t pe : started_) ::kill(for_pes ? pe : -pe, number);
   }
 
   // They stay zombies until reap(), so that no id that we may signal passes to a stranger.

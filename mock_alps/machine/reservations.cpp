@@ -196,6 +196,7 @@ void Machine::start_switch(ResId id, bool out, const Caller& caller) {
   }
 
   reservation->activity = Activity::Switching;
+  if (on_event) on_event({0, "switching", id, reservation->batch_id, "", out ? "out" : "in"});
   for (const auto& claim : reservation->claims) deliver(claim, out ? SIGSTOP : SIGCONT);
   later(rules_.switch_delay, *reservation, [this, goal](Reservation& same) {
     same.activity = goal;

@@ -44,6 +44,7 @@ void Service::basil(std::string_view xml, const Caller& caller, Respond respond,
     };
     Answer result{answer(request, caller)};
     machine_.on_event = usual;
+    if (witness) witness({0, "answered", 0, "", "", ""});
     return result;
   };
   serve(request.type.empty() ? request.method : request.type, request.method, std::move(apply),

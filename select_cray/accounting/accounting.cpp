@@ -23,15 +23,15 @@ constexpr double kKeepUnwrittenSeconds = 7 * 24 * 3600;
 
 }  // namespace
 
-Accounting::Accounting(basil::EventLoop& loop, basil::Client& client, Scheduler& scheduler,
+Accounting::Accounting(basil::EventLoop& loop, basil::Client& client, Logger log,
                        const basil::Settings& settings, AccountingOptions options)
     : loop_{loop},
       client_{client},
-      scheduler_{scheduler},
+      log_{std::move(log)},
       settings_{settings},
       options_{std::move(options)},
       store_{options_.state_directory,
-             [&scheduler](const std::string& text) { scheduler.log(Severity::Error, text); }} {
+             [this](const std::string& text) { log_(Severity::Error, text); }} {
   capmc_ = connect_to_capmc(loop, settings);
   for (auto& attempt : store_.load()) {
     const Key key{attempt.job, attempt.number};
@@ -40,18 +40,21 @@ Accounting::Accounting(basil::EventLoop& loop, basil::Client& client, Scheduler&
   if (!entries_.empty()) soon();
 }
 
-std::string Accounting::begin(Attempt attempt, std::optional<basil::ProfileSeries> asked) {
+std::string Accounting::unprofiled(std::optional<basil::ProfileSeries> asked) const {
   const auto series = asked.value_or(settings_.profile_default);
   const bool has_directory = !settings_.profile_dir.empty();
-  const bool with_energy = series.energy && capmc_ && has_directory;
   std::vector<std::string_view> missing;
-  if (series.energy && !with_energy) missing.emplace_back("energy");
+  if (series.energy && !(capmc_ && has_directory)) missing.emplace_back("energy");
   if (series.task && !has_directory) missing.emplace_back("task");
   if (series.lustre) missing.emplace_back("lustre");
   if (series.network) missing.emplace_back("network");
+  return fmt::format("{}", fmt::join(missing, ","));
+}
 
-  if (has_directory && (series.energy || series.task))
-    attempt.profile = {with_energy, settings_.profile_max_bytes};
+void Accounting::begin(Attempt attempt, std::optional<basil::ProfileSeries> asked) {
+  const auto series = asked.value_or(settings_.profile_default);
+  if (!settings_.profile_dir.empty() && (series.energy || series.task))
+    attempt.profile = {series.energy && capmc_, settings_.profile_max_bytes};
   attempt.energy_owed = capmc_ != nullptr;
   attempt.interval = basil::to_seconds(settings_.energy_interval);
   const Key key{attempt.job, attempt.number};
@@ -62,7 +65,6 @@ std::string Accounting::begin(Attempt attempt, std::optional<basil::ProfileSerie
     next_list_ = std::min(next_list_, loop_.now() + 500ms);
     soon();
   }
-  return fmt::format("{}", fmt::join(missing, ","));
 }
 
 void Accounting::end(JobId job, double when) {
@@ -126,8 +128,8 @@ void Accounting::sample_energy() {
     const bool fails = !reading.trouble.empty();
     next_sample_ = loop_.now() + (fails ? 2s : 500ms);
     if (fails && !capmc_fails_)
-      scheduler_.log(Severity::Error, "energy is not being measured in full: " + reading.trouble);
-    if (!fails && capmc_fails_) scheduler_.log(Severity::Info, "CAPMC answers in full again");
+      log_(Severity::Error, "energy is not being measured in full: " + reading.trouble);
+    if (!fails && capmc_fails_) log_(Severity::Info, "CAPMC answers in full again");
     capmc_fails_ = fails;
     for (auto& [key, entry] : entries_) {
       auto& attempt = entry.attempt;
@@ -214,8 +216,8 @@ void Accounting::write_profile(Entry& entry) {
 }
 
 void Accounting::warn(const Attempt& attempt, const std::string& message) {
-  scheduler_.log(Severity::Error, fmt::format("job {}: reservation {}: {}", attempt.job,
-                                              attempt.reservation, message));
+  log_(Severity::Error,
+       fmt::format("job {}: reservation {}: {}", attempt.job, attempt.reservation, message));
 }
 
 }  // namespace select_cray

@@ -6,7 +6,7 @@
 #include "basil/config/settings.hpp"
 #include "basil/transport/event_loop.hpp"
 #include "select_cray/accounting/attempt_store.hpp"
-#include "select_cray/core/scheduler.hpp"
+#include "select_cray/core/types.hpp"
 
 namespace select_cray {
 
@@ -20,12 +20,13 @@ struct AccountingOptions {
 /// Jobs' energy and profiles. It only watches: no job and no release ever waits for it.
 class Accounting {
  public:
-  Accounting(basil::EventLoop& loop, basil::Client& client, Scheduler& scheduler,
+  Accounting(basil::EventLoop& loop, basil::Client& client, Logger log,
              const basil::Settings& settings, AccountingOptions options);
 
-  /// `asked` is the job's --profile, if it had one. Returns the series that it will not get, by
-  /// name. Does nothing for an attempt that is already known.
-  std::string begin(Attempt attempt, std::optional<basil::ProfileSeries> asked);
+  /// `asked` is the job's --profile, if it had one. Does nothing for an attempt that is known.
+  void begin(Attempt attempt, std::optional<basil::ProfileSeries> asked);
+  /// The series that such a job will not get, by name and joined by commas.
+  [[nodiscard]] std::string unprofiled(std::optional<basil::ProfileSeries> asked) const;
   void end(JobId job, double when);
   /// After a restart: ends the attempts whose jobs Slurm no longer has on nodes.
   void end_all_but(const std::set<JobId>& jobs);
@@ -49,7 +50,7 @@ class Accounting {
 
   basil::EventLoop& loop_;
   basil::Client& client_;
-  Scheduler& scheduler_;
+  Logger log_;
   const basil::Settings& settings_;
   AccountingOptions options_;
   AttemptStore store_;

@@ -9,7 +9,7 @@
 #include "basil/protocol/text.hpp"
 #include "select_cray/cli/elf_symbols.hpp"
 #include "select_cray/cli/node_lines.hpp"
-#include "select_cray/core/scheduler.hpp"
+#include "select_cray/core/types.hpp"
 #include "select_cray/setup/slurm_setup.hpp"
 #include "select_cray/shape/job_shape.hpp"
 

@@ -2,7 +2,8 @@
 
 #include <array>
 
-#include "select_cray/core/controller.hpp"
+#include "basil/client/client.hpp"
+#include "select_cray/core/core.hpp"
 
 namespace select_cray {
 

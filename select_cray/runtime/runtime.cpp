@@ -7,8 +7,10 @@
 
 #include "basil/client/connection.hpp"
 #include "basil/config/cray_conf.hpp"
+#include "basil/transport/backoff.hpp"
 #include "basil/transport/child_process.hpp"
 #include "basil/transport/files.hpp"
+#include "select_cray/runtime/driver.hpp"
 #include "select_cray/runtime/metrics.hpp"
 
 namespace select_cray {
@@ -17,19 +19,21 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr Duration kMetricsInterval = 5s;
+constexpr basil::Backoff kControlBackoff{5ms, 200ms};
+constexpr Duration kPauseAfterException = 1s;
 
-ControllerOptions configure(const RuntimeOptions& options, Scheduler& scheduler) {
+CoreOptions configure(const RuntimeOptions& options, SlurmPort& slurm) {
   auto conf = basil::read_optional_cray_conf(options.cray_conf);
-  for (const auto& notice : conf.notices) scheduler.log(Severity::Info, notice);
+  for (const auto& notice : conf.notices) slurm.log(Severity::Info, notice);
   if (auto problem = options.check_setup ? options.check_setup() : ""; !problem.empty()) {
     conf.errors.push_back(std::move(problem));
   }
-  for (const auto& error : conf.errors) scheduler.log(Severity::Error, error);
+  for (const auto& error : conf.errors) slurm.log(Severity::Error, error);
 
-  ControllerOptions result{std::move(conf.settings), options.nodes, options.kill_wait};
+  CoreOptions result{std::move(conf.settings), options.nodes, options.kill_wait};
   if (conf.errors.empty()) return result;
-  scheduler.log(Severity::Error,
-                "no job starts until that is fixed and you run 'scontrol reconfigure'");
+  slurm.log(Severity::Error,
+            "no job starts until that is fixed and you run 'scontrol reconfigure'");
   result.misconfigured = conf.errors.front();
   // The valid lines still let ended jobs go, but they are not trusted with anything destructive.
   result.settings.orphan_action = basil::OrphanAction::Report;
@@ -40,36 +44,36 @@ ControllerOptions configure(const RuntimeOptions& options, Scheduler& scheduler)
 }  // namespace
 
 struct Runtime::Parts {
-  Parts(basil::EventLoop& event_loop, Scheduler& slurm, ControllerOptions options,
-        const AccountingOptions& accounting_options)
-      : loop{event_loop},
-        scheduler{slurm},
+  Parts(SlurmPort& port, Gate& gate, CoreOptions options, const AccountingOptions& for_accounting)
+      : slurm{port},
         transport{basil::make_transport(
             loop, options.settings,
-            [this](const std::string& text) { scheduler.log(Severity::Error, text); })},
-        client{loop, *transport, counted(basil::client_options(options.settings))},
-        controller{client, scheduler,
-                   [this](int signal, const auto& applications, auto done) {
-                     apkill(signal, applications, std::move(done));
-                   },
-                   counted(std::move(options))},
-        accounting{loop, client, scheduler, controller.settings(), accounting_options} {}
+            [this](const std::string& text) { slurm.log(Severity::Error, text); })},
+        driver{loop,
+               *transport,
+               slurm,
+               gate,
+               {std::move(options),
+                [this](const Signal& signal, auto done) { apkill(signal, std::move(done)); },
+                [this](const basil::CallRecord& call) { metrics.count_call(call); },
+                [this](Duration took) { metrics.count_release(took); }}},
+        accounting{
+            loop, driver.client(),
+            [this](Severity severity, const std::string& text) { slurm.log(severity, text); },
+            driver.core().settings(), for_accounting} {}
 
-  basil::ClientOptions counted(basil::ClientOptions options) {
-    options.on_call = [this](const basil::CallRecord& call) { metrics.count_call(call); };
-    return options;
+  void every_second(const std::function<void()>& task) {
+    loop.call_after(1s, [this, &task] {
+      every_second(task);
+      if (task) task();
+      write_metrics();
+    });
   }
 
-  ControllerOptions counted(ControllerOptions options) {
-    options.on_finished = [this](Duration took) { metrics.count_release(took); };
-    return options;
-  }
-
-  void apkill(int signal, const std::vector<basil::ApplicationId>& applications,
-              std::function<void()> done) {
-    const auto& settings = controller.settings();
-    std::vector<std::string> command{settings.apkill, fmt::format("-{}", signal)};
-    for (const auto id : applications) command.push_back(std::to_string(id.value()));
+  void apkill(const Signal& signal, std::function<void()> done) {
+    const auto& settings = driver.core().settings();
+    std::vector<std::string> command{settings.apkill, fmt::format("-{}", signal.signal)};
+    for (const auto id : signal.applications) command.push_back(std::to_string(id.value()));
     metrics.count_apkill();
     // Always bounded: later signals queue behind this one.
     const Duration limit = settings.apbasil_timeout.count() == 0 ? 60s : settings.apbasil_timeout;
@@ -81,94 +85,104 @@ struct Runtime::Parts {
                           [this, done = std::move(done)](const basil::Result<std::string>& ending) {
                             // An application that ended by itself meanwhile makes apkill complain
                             // too.
-                            if (!ending) scheduler.log(Severity::Error, ending.error().describe());
-                            if (ending && !ending->empty()) scheduler.log(Severity::Info, *ending);
+                            if (!ending) slurm.log(Severity::Error, ending.error().describe());
+                            if (ending && !ending->empty()) slurm.log(Severity::Info, *ending);
                             done();
                           }});
   }
 
   // On a thread of its own, so that a hung file system does not stop releases.
   void write_metrics() {
-    const auto& path = controller.settings().metrics_file;
+    const auto& path = driver.core().settings().metrics_file;
     if (path.empty() || loop.now() < next_metrics) return;
     if (metrics_write.valid()) {
       if (metrics_write.wait_for(0s) != std::future_status::ready) return;
       const auto written = metrics_write.get();
       if (!written && !metrics_fail)
-        scheduler.log(Severity::Error, "MetricsFile: " + written.error().describe());
+        slurm.log(Severity::Error, "MetricsFile: " + written.error().describe());
       metrics_fail = !written;
     }
     next_metrics = loop.now() + kMetricsInterval;
-    std::packaged_task write{[path, text = metrics.text(controller.gauges())] {
+    std::packaged_task write{[path, text = metrics.text(driver.core().gauges())] {
       return basil::replace_file(path, text, 0644);
     }};
     metrics_write = write.get_future();
     std::thread{std::move(write)}.detach();
   }
 
-  basil::EventLoop& loop;
-  Scheduler& scheduler;
+  basil::EventLoop loop;
+  SlurmPort& slurm;
   Metrics metrics;
   std::unique_ptr<basil::Transport> transport;
-  basil::Client client;
-  Controller controller;
+  Driver driver;
   Accounting accounting;
   TimePoint next_metrics{};
   std::future<basil::Result<void>> metrics_write;
   bool metrics_fail = false;
 };
 
-Runtime::Runtime(Scheduler& scheduler, RuntimeOptions options)
-    : scheduler_{scheduler}, options_{std::move(options)}, thread_{[this] { run(); }} {}
+Runtime::Runtime(SlurmPort& slurm, RuntimeOptions options)
+    : slurm_{slurm},
+      options_{std::move(options)},
+      gate_{slurm, [this] { post_to_parts([](Parts& parts) { parts.driver.wake(); }); }},
+      thread_{[this] { run(); }} {}
 
 Runtime::~Runtime() {
   stop();
   thread_.join();
 }
 
-void Runtime::post(std::function<void(Controller&)> task) {
-  const std::lock_guard lock{loop_mutex_};
-  if (loop_) loop_->post([this, task = std::move(task)] { task(parts_->controller); });
+void Runtime::post(std::function<void(Accounting&)> task) {
+  post_to_parts([task = std::move(task)](Parts& parts) { task(parts.accounting); });
+}
+
+void Runtime::post_to_parts(std::function<void(Parts&)> task) {
+  const std::lock_guard lock{mutex_};
+  if (parts_ != nullptr)
+    parts_->loop.post([parts = parts_, task = std::move(task)] { task(*parts); });
 }
 
 void Runtime::stop() {
-  post([this](Controller&) { stopping_ = true; });
+  stopping_ = true;
+  post_to_parts([](Parts&) {});
+  stop_requested_.notify_all();
 }
 
-Accounting& Runtime::accounting() { return parts_->accounting; }
+const Accounting& Runtime::accounting() const { return parts_->accounting; }
+
+bool Runtime::pause(Duration time) {
+  std::unique_lock lock{mutex_};
+  return !stop_requested_.wait_for(lock, time, [this] { return stopping_.load(); });
+}
 
 void Runtime::run() noexcept {
   sigset_t all;
   sigfillset(&all);
   pthread_sigmask(SIG_BLOCK, &all, nullptr);
-  try {
-    serve();
-  } catch (const std::exception& error) {
-    scheduler_.log(Severity::Error, std::string{"cannot run, so no job starts: "} + error.what());
-  }
-  parts_.reset();
-  std::unique_ptr<basil::EventLoop> ending;
-  const std::lock_guard lock{loop_mutex_};
-  ending.swap(loop_);
-}
-
-void Runtime::serve() {
-  parts_ = std::make_unique<Parts>(*loop_, scheduler_, configure(options_, scheduler_),
-                                   options_.accounting);
-  loop_->call_after(1s, [this] { tick(); });
-  while (!stopping_) {
+  for (Duration wait{}; pause(wait);) {
+    wait = kControlBackoff.after(wait);
     try {
-      loop_->run_until([this] { return stopping_; });
+      if (slurm_.in_control()) serve();
     } catch (const std::exception& error) {
-      scheduler_.log(Severity::Error, std::string{"internal error: "} + error.what());
+      // Nobody knows which job was left half way, so all are taken up again as after a restart.
+      slurm_.log(Severity::Error, std::string{"internal error, starting afresh: "} + error.what());
+      wait = kPauseAfterException;
     }
   }
 }
 
-void Runtime::tick() {
-  loop_->call_after(1s, [this] { tick(); });
-  if (options_.each_second) options_.each_second();
-  parts_->write_metrics();
+void Runtime::serve() {
+  Parts parts{slurm_, gate_, configure(options_, slurm_), options_.accounting};
+  const auto announce = [this](Parts* current) {
+    const std::lock_guard lock{mutex_};
+    parts_ = current;
+  };
+  announce(&parts);
+  const std::shared_ptr<void> withdraw{nullptr, [&](void*) { announce(nullptr); }};
+
+  if (options_.restore_accounting) options_.restore_accounting(parts.accounting);
+  parts.every_second(options_.each_second);
+  parts.loop.run_until([&] { return stopping_ || parts.driver.halted(); });
 }
 
 }  // namespace select_cray

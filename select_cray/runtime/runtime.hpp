@@ -1,12 +1,11 @@
 #pragma once
 
-#include <memory>
-#include <mutex>
+#include <atomic>
+#include <condition_variable>
 #include <thread>
 
-#include "basil/transport/event_loop.hpp"
 #include "select_cray/accounting/accounting.hpp"
-#include "select_cray/core/controller.hpp"
+#include "select_cray/runtime/gate.hpp"
 
 namespace select_cray {
 
@@ -14,41 +13,47 @@ struct RuntimeOptions {
   std::string cray_conf;
   Nodes nodes;
   Duration kill_wait = std::chrono::seconds{30};
-  /// Runs once on the thread. It returns what is wrong with Slurm's own configuration, if anything.
+  /// Returns what is wrong with Slurm's own configuration, if anything.
   std::function<std::string()> check_setup{};
-  /// Runs on the thread every second.
+  /// Tells a new Accounting of the jobs that are running.
+  std::function<void(Accounting&)> restore_accounting{};
   std::function<void()> each_second{};
   AccountingOptions accounting{};
 };
 
-/// The one thread that reads cray.conf, talks to ALPS and runs the core. Slurm's hooks only post
-/// to it, so nothing here happens under their locks.
+/// The one thread that reads cray.conf, talks to ALPS and runs the driver, and on which all of the
+/// options' functions are called. It works while Slurm is in control, and starts afresh after an
+/// interruption or an exception.
 class Runtime {
  public:
-  Runtime(Scheduler& scheduler, RuntimeOptions options);
+  Runtime(SlurmPort& slurm, RuntimeOptions options);
   ~Runtime();
   Runtime(const Runtime&) = delete;
   Runtime& operator=(const Runtime&) = delete;
 
-  /// From any thread. Tasks run in order; after stop() they are dropped.
-  void post(std::function<void(Controller&)> task);
-  /// Does not wait, so it is safe under a lock that the thread may want.
+  Gate& gate() { return gate_; }
+  /// From any thread. Tasks run in order, and are dropped while the runtime does not work.
+  void post(std::function<void(Accounting&)> task);
+  /// For good. It does not wait, so it is safe under a lock that the thread may want.
   void stop();
   /// Only on the runtime's thread.
-  Accounting& accounting();
+  [[nodiscard]] const Accounting& accounting() const;
 
  private:
   struct Parts;
   void run() noexcept;
   void serve();
-  void tick();
+  void post_to_parts(std::function<void(Parts&)> task);
+  /// False if stop() came first.
+  bool pause(Duration time);
 
-  Scheduler& scheduler_;
+  SlurmPort& slurm_;
   RuntimeOptions options_;
-  std::mutex loop_mutex_;
-  std::unique_ptr<basil::EventLoop> loop_ = std::make_unique<basil::EventLoop>();
-  std::unique_ptr<Parts> parts_;  ///< Like the next, only for the thread.
-  bool stopping_ = false;
+  Gate gate_;
+  std::atomic<bool> stopping_ = false;
+  std::mutex mutex_;
+  std::condition_variable stop_requested_;
+  Parts* parts_ = nullptr;  ///< Guarded by the mutex, and changed only by the thread.
   std::thread thread_;
 };
 

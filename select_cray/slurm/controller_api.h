@@ -12,7 +12,6 @@ extern "C" {
 struct cray_controller_api {
   /* Slurm has loaded its saved jobs: at start, reconfigure or takeover. */
   void (*start)(void);
-  void (*stop)(void);
   /* Clears the nodes that no job may get now. False if the job cannot start at all. */
   bool (*mask)(job_record_t* job, bitstr_t* nodes);
   /* For these two, see job_request.hpp. */
@@ -20,15 +19,15 @@ struct cray_controller_api {
   int (*nodes_lacking)(job_record_t* job, bitstr_t* chosen, bitstr_t* candidates);
   /* The job is about to get the nodes that were chosen. */
   bool (*begin)(job_record_t* job);
-  void (*set_callbacks)(const prep_callbacks_t* callbacks);
+  void (*note_prep_loaded)(void);
   /* True while PrologSlurmctld must wait for the reservation. The controller then starts it. */
   bool (*defers_later_prologs)(void);
-  /* Each returns true if the callback will follow. */
+  /* Each returns true if the controller will end the prolog or epilog later. */
   bool (*prolog)(job_record_t* job);
   bool (*epilog)(job_record_t* job);
-  /* False refuses the change. */
-  bool (*suspend)(job_record_t* job);
-  bool (*resume)(job_record_t* job);
+  /* These return a Slurm error code. `by_command` is false for gang scheduling and preemption. */
+  int (*suspend)(job_record_t* job);
+  int (*resume)(job_record_t* job, bool by_command);
   void (*give_up_node)(job_record_t* job, node_record_t* node);
 };
 

@@ -1,84 +1,100 @@
 // The entry points of cray_controller.so. No exception gets past them.
+#include "select_cray/slurm/front_end_port.hpp"
 #include "select_cray/slurm/job_request.hpp"
-#include "select_cray/slurm/slurm_bridge.hpp"
 
 #include "select_cray/slurm/controller_api.h"
 
 namespace select_cray {
 namespace {
 
-prep_callbacks_t callbacks{};
+bool prep_is_loaded = false;
 
-// Never destroyed: its thread may be waiting for a lock that the caller holds. A process makes a
-// new one only when it takes over again, or when a reconfigure fails.
-std::atomic<SlurmBridge*> bridge = nullptr;
+// Never destroyed, because its thread may be waiting for a lock that the caller holds. A process
+// makes a new one only when it takes over again as a backup.
+std::atomic<FrontEndPort*> port = nullptr;
 
-// False if there is no bridge or the hook throws, which for every hook is the cautious answer.
-template <class Hook>
-bool guarded(Hook hook) noexcept {
+// Gives `cautious` if there is no port or the hook throws.
+template <class Result, class Hook>
+Result guarded(Result cautious, Hook hook) noexcept {
   try {
-    SlurmBridge* const current = bridge;
-    return current != nullptr && hook(*current);
+    FrontEndPort* const current = port;
+    return current != nullptr ? hook(*current) : cautious;
   } catch (const std::exception& failure) {
     error("cray: internal error: %s", failure.what());
-    return false;
+    return cautious;
   }
 }
 
-void retire() {
-  guarded([](SlurmBridge& current) {
-    current.retire();
-    return true;
-  });
-}
-
 void start() noexcept {
-  retire();
   try {
-    bridge = new SlurmBridge{callbacks};
+    if (FrontEndPort* const old = port.exchange(nullptr)) old->retire();
+    port = new FrontEndPort{prep_is_loaded};
   } catch (const std::exception& failure) {
     error("cray: no job will start: %s", failure.what());
   }
 }
 
-template <bool (SlurmBridge::*Hook)(job_record_t&)>
-bool job_hook(job_record_t* job) {
-  return guarded([job](SlurmBridge& current) { return (current.*Hook)(*job); });
+// Slurm's commands take the last of these for a rate limit. They pause, and then ask again.
+int code_for(Gate::Verdict verdict, int refusal) {
+  if (verdict == Gate::Verdict::Allow) return SLURM_SUCCESS;
+  return verdict == Gate::Verdict::Refuse ? refusal : SLURMCTLD_COMMUNICATIONS_BACKOFF;
+}
+
+int suspend(job_record_t* job) {
+  const auto verdict = guarded(Gate::Verdict::Refuse, [job](FrontEndPort& current) {
+    return current.gate().suspend(JobId{job->job_id});
+  });
+  return code_for(verdict, ESLURM_TRANSITION_STATE_NO_UPDATE);
+}
+
+int resume(job_record_t* job, bool by_command) {
+  // Slurm would find this out only after we had switched the reservation in.
+  const node_record_t* node = nullptr;
+  for (int index = 0; (node = next_node_bitmap(job->node_bitmap, &index)) != nullptr; ++index) {
+    if (IS_NODE_DOWN(node)) return ESLURM_NODE_NOT_AVAIL;
+  }
+  const auto verdict = guarded(Gate::Verdict::Refuse, [=](FrontEndPort& current) {
+    return current.gate().resume(JobId{job->job_id}, by_command);
+  });
+  return code_for(verdict, ESLURM_NODES_BUSY);
 }
 
 constexpr cray_controller_api kApi{
     .start = start,
-    // Slurm also saves its state now and then while it runs.
-    .stop =
-        [] {
-          if (slurmctld_config.shutdown_time != 0) retire();
-        },
     .mask =
         [](job_record_t* job, bitstr_t* nodes) {
-          return guarded([=](SlurmBridge& current) { return current.mask(*job, nodes); });
+          return guarded(false, [=](FrontEndPort& current) { return current.mask(*job, nodes); });
         },
     .demand_whole_nodes = [](job_record_t* job) { demand_whole_nodes(*job); },
     .nodes_lacking =
         [](job_record_t* job, bitstr_t* chosen, bitstr_t* candidates) {
-          int lacking = INT32_MAX;
-          guarded([&](SlurmBridge&) {
-            lacking = nodes_lacking(*job, chosen, candidates);
-            return true;
-          });
-          return lacking;
+          return guarded(INT32_MAX,
+                         [=](FrontEndPort&) { return nodes_lacking(*job, chosen, candidates); });
         },
-    .begin = job_hook<&SlurmBridge::begin>,
-    .set_callbacks = [](const prep_callbacks_t* given) { callbacks = *given; },
+    .begin =
+        [](job_record_t* job) {
+          return guarded(false, [=](FrontEndPort& current) { return current.begin(*job); });
+        },
+    .note_prep_loaded = [] { prep_is_loaded = true; },
     .defers_later_prologs = runs_before_other_prologs,
-    .prolog = job_hook<&SlurmBridge::prolog>,
-    .epilog = job_hook<&SlurmBridge::epilog>,
-    .suspend = job_hook<&SlurmBridge::suspend>,
-    .resume = job_hook<&SlurmBridge::resume>,
+    .prolog =
+        [](job_record_t* job) {
+          return guarded(false, [=](FrontEndPort& current) {
+            return current.gate().prolog(JobId{job->job_id});
+          });
+        },
+    .epilog =
+        [](job_record_t* job) {
+          return guarded(false, [=](FrontEndPort& current) { return current.epilog(*job); });
+        },
+    .suspend = suspend,
+    .resume = resume,
     .give_up_node =
         [](job_record_t* job, node_record_t* node) {
-          guarded([=](SlurmBridge& current) {
-            current.give_up_node(*job, *node);
-            return true;
+          guarded(false, [=](FrontEndPort& current) {
+            const auto id = node_id_in(node->name);
+            if (id) current.gate().give_up_node(JobId{job->job_id}, *id);
+            return id.has_value();
           });
         },
 };

@@ -121,6 +121,7 @@ void demand_whole_nodes(job_record_t& job) {
     const auto shape = shape_of(job);
     const auto cpus = std::uint64_t{shape.tasks} * std::max(shape.cpus_per_task, 1U);
     job.details->min_cpus = std::max(job.details->min_cpus, clamped(cpus));
+    job.details->orig_min_cpus = job.details->min_cpus;
   }
   // OverSubscribe=FORCE:1 stays, since it shares a node only with a job that is suspended.
   if (auto* partition = job.part_ptr;

@@ -12,6 +12,7 @@ static const struct cray_controller_api* controller;
 
 /* Only slurmctld has callbacks to register. */
 void prep_p_register_callbacks(prep_callbacks_t* callbacks) {
+  (void)callbacks;
   if (xstrcmp(slurm_conf.select_type, "select/cray") != 0) {
     error(
         "cray: PrEpPlugins has prep/cray, but SelectType is not select/cray; no job gets a "
@@ -19,7 +20,7 @@ void prep_p_register_callbacks(prep_callbacks_t* callbacks) {
     return;
   }
   controller = load_cray_controller();
-  if (controller) controller->set_callbacks(callbacks);
+  if (controller) controller->note_prep_loaded();
 }
 
 /*

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <csignal>
 
 #include "basil/protocol/text.hpp"
 #include "select_cray/slurm/records.hpp"
@@ -88,6 +89,23 @@ void set_reason(job_record_t& job, const std::string& reason) {
   if (text == (job.state_desc != nullptr ? job.state_desc : "")) return;
   replace_text(job.state_desc, text);
   last_job_update = time(nullptr);
+}
+
+void tell_owner(job_record_t& job, std::string message) { srun_user_message(&job, message.data()); }
+
+void refuse(job_record_t& job, const std::string& reason) {
+  tell_owner(job, reason);
+  job_signal(&job, SIGKILL, 0, slurm_conf.slurm_user_id, false);
+  job.state_reason = FAIL_LAUNCH;
+  set_reason(job, reason);
+}
+
+step_record_t* batch_step_of(job_record_t& job) {
+  slurm_step_id_t id{};
+  id.job_id = job.job_id;
+  id.step_id = SLURM_BATCH_SCRIPT;
+  id.step_het_comp = NO_VAL;
+  return find_step_record(&job, &id);
 }
 
 NodeTable::NodeTable() {

@@ -5,8 +5,8 @@
 #include <string>
 #include <unordered_map>
 
-#include "select_cray/core/node_holds.hpp"
-#include "select_cray/shape/job_shape.hpp"
+#include "select_cray/runtime/node_holds.hpp"
+#include "select_cray/runtime/slurm_port.hpp"
 
 #include "select_cray/slurm/slurm_headers.h"
 
@@ -15,7 +15,7 @@ namespace select_cray {
 /// Takes slurmctld's locks for a scope.
 class SlurmLock {
  public:
-  enum class Access : std::uint8_t { Read, Write };
+  using Access = SlurmPort::Access;
   explicit SlurmLock(Access access)
       : levels_{READ_LOCK, level(access), level(access), READ_LOCK, READ_LOCK} {
     lock_slurmctld(levels_);
@@ -48,6 +48,15 @@ void set_ticket(job_record_t& job, const std::optional<basil::Ticket>& ticket);
 
 /// The reason that squeue shows.
 void set_reason(job_record_t& job, const std::string& reason);
+
+/// An salloc prints the message.
+void tell_owner(job_record_t& job, std::string message);
+
+/// Ends a job that has not run.
+void refuse(job_record_t& job, const std::string& reason);
+
+/// Null if the job has none.
+step_record_t* batch_step_of(job_record_t& job);
 
 /// Slurm's nodes under ALPS's ids.
 class NodeTable {

@@ -1,17 +1,6 @@
 #include "select_cray/slurm/repairs.hpp"
 
 namespace select_cray {
-namespace {
-
-step_record_t* batch_step_of(job_record_t& job) {
-  slurm_step_id_t id{};
-  id.job_id = job.job_id;
-  id.step_id = SLURM_BATCH_SCRIPT;
-  id.step_het_comp = NO_VAL;
-  return find_step_record(&job, &id);
-}
-
-}  // namespace
 
 void trust_configured_gres() {
   const auto trust = [](void* entry, void*) {
@@ -73,6 +62,9 @@ void recount_jobs_on(bitstr_t* nodes) {
       if (bit_test(nodes, index) != 0) visit(*node);
     }
   };
+  bool counted_as_running = false;
+  each_node(nodes, [&](node_record_t& node) { counted_as_running |= node.run_job_cnt > 0; });
+  if (!counted_as_running) return;
   each_node(nodes, [](node_record_t& node) {
     node.run_job_cnt = node.sus_job_cnt = node.no_share_job_cnt = 0;
   });
@@ -94,7 +86,7 @@ void recount_jobs_on(bitstr_t* nodes) {
 
 void mark_as_launched(job_record_t& job) {
   job_config_fini(&job);
-  build_batch_step(&job);
+  if (batch_step_of(job) == nullptr) build_batch_step(&job);
 }
 
 }  // namespace select_cray

@@ -11,6 +11,7 @@ const uint32_t plugin_version = SLURM_VERSION_NUMBER;
 /* F(result, name, parameters, arguments) for each function that select/cons_tres answers alone. */
 // clang-format off
 #define FORWARDED(F) \
+  F(int, state_save, (char* directory), (directory)) \
   F(int, state_restore, (char* directory), (directory)) \
   F(int, job_ready, (job_record_t* job), (job)) \
   F(int, job_fini, (job_record_t* job), (job)) \
@@ -35,7 +36,6 @@ const uint32_t plugin_version = SLURM_VERSION_NUMBER;
 
 /* Those that we add to. */
 #define WRAPPED(F) \
-  F(int, state_save, (char*), ) \
   F(int, node_init, (void), ) \
   F(int, reconfigure, (void), ) \
   F(int, job_init, (list_t*), ) \
@@ -97,12 +97,6 @@ int select_p_job_init(list_t* jobs) {
   return cons_tres.job_init(jobs);
 }
 
-/* The only sign that a plugin gets of a shutdown, a reconfigure or a return to standby. */
-int select_p_state_save(char* directory) {
-  if (controller) controller->stop();
-  return cons_tres.state_save(directory);
-}
-
 /*
  * On whole nodes select/cons_tres counts CPUs and not tasks, so its choice can be too small: it
  * overlooks memory per CPU unless CR_Memory is set. It is then asked again, for more nodes.
@@ -122,7 +116,8 @@ int select_p_job_test(job_record_t* job, bitstr_t* nodes, uint32_t min_nodes, ui
     const int chose =
         cons_tres.job_test(job, nodes, min_nodes, max_nodes, MAX(wanted_nodes, min_nodes), mode,
                            candidates, preemptees, excluded, will_run);
-    const int lacking = chose == SLURM_SUCCESS ? controller->nodes_lacking(job, nodes, usable) : 0;
+    const bool has_choice = chose == SLURM_SUCCESS || chose == ESLURM_BAD_TASK_COUNT;
+    const int lacking = has_choice ? controller->nodes_lacking(job, nodes, usable) : 0;
     if (lacking == 0) {
       result = chose;
       break;
@@ -155,11 +150,11 @@ int select_p_job_resized(job_record_t* job, node_record_t* node) {
 }
 
 int select_p_job_suspend(job_record_t* job, bool indefinitely) {
-  if (!controller || !controller->suspend(job)) return ESLURM_TRANSITION_STATE_NO_UPDATE;
-  return cons_tres.job_suspend(job, indefinitely);
+  const int verdict = controller ? controller->suspend(job) : ESLURM_TRANSITION_STATE_NO_UPDATE;
+  return verdict == SLURM_SUCCESS ? cons_tres.job_suspend(job, indefinitely) : verdict;
 }
 
 int select_p_job_resume(job_record_t* job, bool indefinitely) {
-  if (!controller || !controller->resume(job)) return ESLURM_NODES_BUSY;
-  return cons_tres.job_resume(job, indefinitely);
+  const int verdict = controller ? controller->resume(job, indefinitely) : ESLURM_NODES_BUSY;
+  return verdict == SLURM_SUCCESS ? cons_tres.job_resume(job, indefinitely) : verdict;
 }

@@ -9,7 +9,8 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
   parser.feed(input.substr(0, size / 2));
   parser.feed(input.substr(size / 2));
   const auto halves = parser.finish();
-  if (whole && halves && *whole != *halves) std::abort();
+  if (whole.has_value() != halves.has_value()) std::abort();
+  if (whole ? *whole != *halves : whole.error().kind != halves.error().kind) std::abort();
   if (!whole && whole.error().describe().size() > 2000) std::abort();
   return 0;
 }

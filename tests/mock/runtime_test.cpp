@@ -6,8 +6,8 @@
 #include <atomic>
 
 #include "basil/transport/files.hpp"
+#include "tests/support/fake_slurm.hpp"
 #include "tests/support/helpers.hpp"
-#include "tests/support/recording_scheduler.hpp"
 
 namespace select_cray {
 namespace {
@@ -38,26 +38,27 @@ class Threads : public testing::Test {
   }
 
   void run_job(Runtime& runtime, JobId job, std::uint32_t nid) {
-    const auto nodes = node_ids({nid});
-    {
-      const std::lock_guard lock{slurm.mutex};
-      slurm.facts[job] = {"ines", true, {}, nodes};
-    }
-    runtime.post([=](Controller& core) {
-      core.job_starting({job, "ines", nodes, {}, {{NodeId{nid}, 2, 2}}});
-    });
+    slurm.start(runtime.gate(), job.value(), nid, false);
     EXPECT_TRUE(hears("launch " + batch_id_of(job)));
-    runtime.post([=](Controller& core) { core.job_ended({job, "ines", nodes, {}, false}); });
+    slurm.end(runtime.gate(), job.value());
     EXPECT_TRUE(hears("finish " + batch_id_of(job)));
   }
 
+  void await_inventory() {
+    EXPECT_TRUE(soon([&] {
+      const std::lock_guard lock{slurm.mutex};
+      return slurm.restrictions.drains_known;
+    }));
+  }
+
   Scratch scratch;
-  RecordingScheduler slurm;
+  FakeSlurm slurm;
   std::atomic<int> ticks = 0;
 };
 
 TEST_F(Threads, JobsPostedFromManyThreadsAllRunAndAreCounted) {
   Runtime runtime{slurm, options()};
+  await_inventory();
   {
     std::vector<std::jthread> hooks;
     hooks.reserve(4);
@@ -76,10 +77,23 @@ TEST_F(Threads, JobsPostedFromManyThreadsAllRunAndAreCounted) {
   EXPECT_GT(ticks, 0);
 }
 
-TEST_F(Threads, OutlivesATaskThatThrows) {
+TEST_F(Threads, TakesUpAJobThatAnExceptionLeftHalfWay) {
+  slurm.throws_once = true;
   Runtime runtime{slurm, options()};
-  runtime.post([](Controller&) { throw std::runtime_error{"a bug"}; });
+  await_inventory();
   run_job(runtime, JobId{100}, 0);
+  const std::lock_guard lock{slurm.mutex};
+  EXPECT_FALSE(slurm.throws_once);
+}
+
+TEST_F(Threads, WaitsUntilSlurmIsInControl) {
+  slurm.controlling = false;
+  Runtime runtime{slurm, options()};
+  slurm.start(runtime.gate(), 101, 0, false);
+  slurm.controlling = true;
+  EXPECT_TRUE(hears("launch 101"));
+  slurm.end(runtime.gate(), 101);
+  EXPECT_TRUE(hears("finish 101"));
 }
 
 TEST_F(Threads, StopsWhileOthersStillPostAndLeavesNoChild) {
@@ -87,7 +101,7 @@ TEST_F(Threads, StopsWhileOthersStillPostAndLeavesNoChild) {
     Runtime runtime{slurm, options()};
     const std::jthread poster{[&] {
       for (int count = 0; count < 200; ++count)
-        runtime.post([](Controller& core) { static_cast<void>(core.gauges()); });
+        runtime.post([](Accounting& accounting) { accounting.end(JobId{1}, 0); });
     }};
     std::this_thread::sleep_for(round * 200us);  // A different moment each time.
     runtime.stop();

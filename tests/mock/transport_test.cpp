@@ -109,6 +109,15 @@ TEST_P(EitherTransport, AnswersManyCallsOverFewConnections) {
   EXPECT_LE(counted("http_connections") - before, 8U);
 }
 
+// Under libcurl the reply's reader runs inside C code, which an exception must not unwind.
+TEST_P(EitherTransport, PassesAnExceptionFromTheReaderToTheLoopAndGoesOn) {
+  alps.transport->start({write_engine_query(), kNever,
+                         [](std::string_view) -> bool { throw std::runtime_error{"a bug"}; },
+                         [](const auto&) {}});
+  EXPECT_THROW(alps.loop.run_until([] { return false; }), std::runtime_error);
+  EXPECT_TRUE(engine_of(alps));
+}
+
 INSTANTIATE_TEST_SUITE_P(, EitherTransport, testing::Values("process", "http"),
                          [](const auto& each) { return each.param; });
 
@@ -205,6 +214,15 @@ TEST(XmlLog, RotatesAtItsCapAndReadsBackPastDamage) {
   EXPECT_EQ(split_xml_log(older.substr(0, 150) + older).size(), whole);
 }
 
+struct FakeController final : stepd_hooks::StepPort {
+  std::optional<stepd_hooks::JobRecord> load_job(Duration /*patience*/) override { return record; }
+  bool requeue(Duration /*patience*/) override { return true; }
+  bool report_end(Duration /*patience*/) override { return true; }
+  void log(const std::string& /*message*/) override {}
+
+  std::optional<stepd_hooks::JobRecord> record;
+};
+
 class Stepd : public testing::Test {
  protected:
   void TearDown() override {
@@ -218,13 +236,12 @@ class Stepd : public testing::Test {
                         })
                         .value()
                         .id;
-    const stepd_hooks::JobRecord record{true, Ticket{id, Dialect::V1_2}, {}};
-    return stepd_hooks::BatchStep{
-        {job, "ines", PaggId{job}, conf, scratch / "shared", 30s,
-         [=](Duration) { return controller_answers ? std::optional{record} : std::nullopt; },
-         [](const auto&) {}}};
+    auto& slurm = controllers.emplace_back();
+    if (controller_answers) slurm.record = {.ticket = Ticket{id, Dialect::V1_2}};
+    return {{job, "ines", PaggId{job}, 6s}, conf, scratch / "shared", slurm};
   }
 
+  std::deque<FakeController> controllers;
   Scratch scratch;
   std::string conf =
       scratch.write("cray.conf", "StepdReleaseTimeout=2 apbasil=" +

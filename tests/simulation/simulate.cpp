@@ -7,6 +7,8 @@
 
 namespace {
 
+constexpr std::uint64_t kSeedsPerExcuse = 1000;
+
 int run(std::span<char*> arguments) {
   std::uint64_t first = 1;
   std::uint64_t count = 1000;
@@ -21,23 +23,42 @@ int run(std::span<char*> arguments) {
     verbose = verbose || option == "--seed";
   }
 
+  if (verbose) count = 1;
   simulation::Tally total;
   std::uint64_t failures = 0;
-  for (auto seed = first; seed < first + (verbose ? 1 : count); ++seed) {
+  std::uint64_t excused = 0;
+  const auto began = std::chrono::steady_clock::now();
+  for (auto seed = first; seed < first + count; ++seed) {
     try {
       const auto tally = simulation::simulate(seed, verbose);
-      total = {total.scripts + tally.scripts, total.crashes + tally.crashes,
-               total.calls + tally.calls, total.unknowable + tally.unknowable};
+      total.scripts += tally.scripts;
+      total.controller_stops += tally.controller_stops;
+      total.calls += tally.calls;
+      for (std::size_t kind = 0; kind < tally.excuses.size(); ++kind) {
+        if (tally.excuses.at(kind) == 0) continue;
+        fmt::print("seed {}: excused as {}\n", seed, simulation::kExcuseNames.at(kind));
+        total.excuses.at(kind) += tally.excuses.at(kind);
+        excused += tally.excuses.at(kind);
+      }
     } catch (const std::exception& error) {
       if (++failures <= 10)
         fmt::print("seed {0}: {1}; replay it with: simulate --seed {0}\n", seed, error.what());
     }
   }
+
+  // A run of fewer seeds than that may still have one.
+  const bool too_many_excuses = excused > std::max<std::uint64_t>(1, count / kSeedsPerExcuse);
+  if (too_many_excuses) fmt::print("more than one race in {} seeds was excused\n", kSeedsPerExcuse);
+  std::string excuses;
+  for (std::size_t kind = 0; kind < total.excuses.size(); ++kind)
+    excuses += fmt::format(", {} {}", total.excuses.at(kind), simulation::kExcuseNames.at(kind));
   fmt::print(
-      "{} of {} seeds failed; {} scripts, {} controller deaths, {} ALPS calls, {} unknowable "
-      "races\n",
-      failures, verbose ? 1 : count, total.scripts, total.crashes, total.calls, total.unknowable);
-  return failures == 0 && total.scripts > 0 ? 0 : 1;
+      "{} of {} seeds failed; {} scripts, {} controller stops, {} ALPS calls, {:.0f} seeds/s; "
+      "excused:{}\n",
+      failures, count, total.scripts, total.controller_stops, total.calls,
+      static_cast<double>(count) / basil::to_seconds(std::chrono::steady_clock::now() - began),
+      excuses.substr(1));
+  return failures == 0 && !too_many_excuses && (verbose || total.scripts > 0) ? 0 : 1;
 }
 
 }  // namespace

@@ -1,152 +1,162 @@
-// A whole site on a virtual clock: the real controller core, release logic, client and mock, around
-// a model of Slurm. The model follows what tests/slurm shows the real one to do.
+// A whole site on a virtual clock. The gate, the driver and the core, the step daemons' machine and
+// driver, the client and the mock are the code that ships. Only Slurm is a model, which follows
+// what tests/slurm shows the real one to do.
 #pragma once
 
 #include <random>
-#include <stdexcept>
 
-#include "basil/release/release_watcher.hpp"
-#include "select_cray/core/controller.hpp"
-#include "select_cray/core/node_holds.hpp"
-#include "tests/support/virtual_alps.hpp"
+#include "select_cray/runtime/driver.hpp"
+#include "stepd_hooks/step_driver.hpp"
+#include "tests/simulation/judge.hpp"
 
 namespace simulation {
 
-using namespace select_cray;
-using namespace testing_support;
-
-struct BrokenPromise : std::runtime_error {
-  using runtime_error::runtime_error;
-};
-
 struct Tally {
   std::uint64_t scripts = 0;
-  std::uint64_t crashes = 0;
+  std::uint64_t controller_stops = 0;
   std::uint64_t calls = 0;
-  /// Requests that met a reused id within their own flight or while no list could be had. BASIL
-  /// has no conditional request, so no client can rule these out.
-  std::uint64_t unknowable = 0;
+  Excuses excuses{};
 };
 
 /// Throws BrokenPromise.
 Tally simulate(std::uint64_t seed, bool verbose);
 
-class World final : public Scheduler {
- public:
-  World(std::uint64_t seed, bool verbose);
-  Tally run();
+/// A fault in our own code, which the world throws from a port's function.
+struct InjectedException : std::runtime_error {
+  using runtime_error::runtime_error;
+};
 
-  // Slurm (slurm_model.cpp)
-  std::map<JobId, JobFacts> look_up(const std::vector<JobId>& ids) override;
-  void launch(JobId id, const basil::Ticket& ticket) override;
-  void put_back(JobId id, PutBack how, const std::string& reason) override;
-  void explain_wait(JobId /*id*/, const std::string& /*reason*/) override {}
-  void finish(JobId id) override;
-  void switched(JobId id, basil::SwitchAction action,
-                const std::optional<std::string>& failure) override;
-  void set_restrictions(const Restrictions& restrictions) override;
-  void log(Severity /*severity*/, const std::string& message) override { trace(message); }
+using Phase = JobRecord::Phase;
+
+/// What Slurm saves of a job.
+struct SavedJob {
+  Phase phase = Phase::Pending;
+  std::size_t size = 1;
+  bool salloc = false;
+  Attempt attempt = 0;
+  Nodes nodes{};
+  std::optional<basil::Ticket> ticket{};
+  bool in_prolog = false;
+  bool requeue = false;
+  bool succeeded = false;
+  TimePoint eligible_at{};
+  TimePoint started_at{};
+  TimePoint ended_at{};
+};
+
+/// With what a running slurmctld knows besides.
+struct SlurmsJob : SavedJob {
+  bool in_epilog = false;
+  bool launch_queued = false;
+  bool reported = false;  ///< By the login node, to this controller.
+  bool suspension_failed = false;
+};
+
+class World;
+class Slurmctld;
+class Script;
+
+/// One process's timers and its calls to ALPS, all of which pass the judge.
+class Process final : public basil::Transport {
+ public:
+  Process(World& world, Sender sender);
+  void start(basil::Exchange given) override;
+
+  VirtualProcess clock;
 
  private:
-  enum class State : std::uint8_t { Pending, Configuring, Running, Suspended, Completing, Done };
+  World& world_;
+  std::shared_ptr<Sender> sender_;
+  basil::Lifetime lifetime_;
+};
 
-  struct Job {
-    State state = State::Pending;
-    std::size_t size = 1;
-    bool salloc = false;
-    bool requeue = false;
-    bool alps_let_go = false;
-    std::uint64_t attempt = 0;  ///< Unique in the world, and also the session id.
-    Nodes nodes{};
-    std::optional<basil::Ticket> ticket{};
-  };
+/// The login node's list, in place of a file.
+class MemoryShelf final : public stepd_hooks::ListShelf {
+ public:
+  std::string read() override { return text_; }
+  void write(const std::string& text) override { text_ = text; }
+  std::shared_ptr<void> try_lock() override;
 
-  /// What a process has been able to learn from lists.
-  struct Knowledge {
-    bool asked = false;
-    std::uint64_t serial_listed = 0;  ///< The newest reservation at the time of its last good list.
-  };
+ private:
+  std::string text_;
+  std::weak_ptr<void> lock_;
+};
 
-  struct Script {
-    JobId job;
-    std::uint64_t attempt = 0;
-    std::unique_ptr<VirtualProcess> process{};
-    std::unique_ptr<basil::Client> client{};
-    std::unique_ptr<basil::ReleaseWatcher> watcher{};
-    std::optional<basil::ReleaseTarget> target{};
-    std::uint64_t serial = 0;  ///< Of the reservation that it runs in.
-    bool running = false;
-    std::vector<mock_alps::Apid> applications{};
-  };
+class World final : public Truth {
+ public:
+  static constexpr std::uint32_t kNodes = 6;
+  static constexpr Duration kKillWait = 4s;
+  static constexpr Duration kHookLimit = 15s;
 
-  struct Made {
-    std::uint64_t attempt = 0;
-    bool announced = false;  ///< ALPS made it while its sender was still listening.
-  };
+  World(std::uint64_t seed, bool verbose);
+  ~World() override;
+  Tally run();
 
-  struct Daemon;
+  [[nodiscard]] Attempt attempt_of(const std::string& batch_id) const override;
+  [[nodiscard]] bool is_live(Attempt attempt) const override;
+  [[nodiscard]] JobId job_of_session(std::uint64_t pagg) const override;
 
-  // slurm_model.cpp
-  void start_controller();
-  void tell_controller(std::function<void(Controller&)> news);
-  void schedule();
-  void allocate(JobId id, Job& job, Nodes nodes);
-  void announce_start(JobId id, const Job& job, bool restored);
-  void end_job(JobId id, bool requeue);
-  void announce_end(JobId id, const Job& job);
-  void complete_if_ready(JobId id);
-  void start_script(JobId id, const Job& job);
-  void run_script(Script& script);
-  void stop_script(std::uint64_t attempt);
-  void exit_stepd(std::uint64_t attempt, bool requeue);
-  void with_script(std::uint64_t attempt, Duration delay, std::function<void(Script&)> action);
-
-  // world.cpp
-  void disturb();
-  void disturb_jobs();
-  void disturb_alps();
-  void add_fault();
-  bool is_quiet();
-  std::unique_ptr<VirtualProcess> new_process();
-  void arrive(const std::string& xml, const std::shared_ptr<Knowledge>& sender,
-              const std::function<bool()>& listening, mock_alps::Respond respond);
-  void check_touch(const mock_alps::Event& event, const Knowledge* sender);
-  void check_nodes_are_free(const Nodes& nodes);
-  void trace(const std::string& text) const;
-  [[noreturn]] void broken(const std::string& promise) const;
   std::uint64_t below(std::uint64_t limit) { return random_() % limit; }
   bool chance(unsigned percent) { return below(100) < percent; }
   Duration up_to(Duration most) {
     return Duration{static_cast<Duration::rep>(below(static_cast<std::uint64_t>(most.count())))};
   }
-  mock_alps::Rules draw_rules(std::uint64_t seed);
+  [[nodiscard]] TimePoint now() const { return alps.clock.now(); }
+  void later(Duration delay, std::function<void()> task) {
+    alps.clock.call_after(delay, std::move(task));
+  }
+  void trace(const std::string& text) const;
+  /// Null unless a controller answers requests.
+  [[nodiscard]] Slurmctld* controller() const;
 
-  static constexpr std::uint32_t kNodes = 6;
-  static constexpr Duration kKillWait = 4s;
+  // The login node (script.cpp).
+  void deliver_launch(JobId job, Attempt attempt, TimePoint started_at);
+  void start_shell(JobId job, Attempt attempt);
+  void terminate(Attempt attempt);
+  void remove_script(Attempt attempt);
+  [[nodiscard]] Script* script_of(Attempt attempt) const;
 
+ private:
   std::mt19937_64 random_;
   bool verbose_;
-  VirtualAlps alps_;
-  basil::Settings settings_;
-  std::shared_ptr<Daemon> daemon_;
-  NodeHolds holds_;
-  std::map<NodeId, std::string> drained_;
-  std::map<JobId, Job> jobs_;
-  std::map<JobId, Job> saved_jobs_;
-  std::map<std::uint64_t, Script> scripts_;
-  std::map<std::uint64_t, Made> made_;  ///< By the mock's serial.
-  std::set<std::uint64_t> spoiled_;     ///< Attempts that an unknowable race has hit.
-  std::set<std::uint64_t> once_ended_;
-  std::uint64_t last_attempt_ = 0;
-  std::uint64_t last_serial_ = 0;
-  Tally tally_;
-};
 
-struct World::Daemon {
-  std::unique_ptr<VirtualProcess> process;
-  std::unique_ptr<basil::Client> client;
-  std::unique_ptr<Controller> controller;
-  TimePoint last_news{};
+ public:
+  VirtualAlps alps;
+  basil::Settings settings;
+  Judge judge;
+  Tally tally;
+
+  std::map<JobId, SavedJob> saved_jobs;
+  std::map<NodeId, std::string> drained;
+  Attempt last_attempt = 0;
+  std::map<Attempt, JobId> attempts;
+  std::set<Attempt> ended;  ///< By Slurm or by their scripts, even if Slurm has since forgotten.
+  std::set<Attempt> ran;
+  std::set<Attempt> rolled_back;  ///< A killed controller had not saved their latest state.
+  std::set<JobId> succeeded;      ///< Slurm has heard that their scripts ended well.
+
+  MemoryShelf shelf;
+  std::shared_ptr<Knowledge> login_node_knowledge = std::make_shared<Knowledge>();
+  std::uint64_t last_session = 0;
+  std::set<Attempt> launches_on_their_way;
+  std::set<Attempt> revoked;  ///< The login node turns their launches away.
+  std::map<Attempt, std::unique_ptr<Script>> scripts;
+
+ private:
+  mock_alps::Rules draw_rules(std::uint64_t seed);
+  basil::Settings draw_settings();
+  void run_for(Duration time);
+  void start_controller();
+  void stop_controller();
+  void disturb();
+  void disturb_jobs(Slurmctld& slurm);
+  void disturb_alps();
+  void add_fault();
+  void calm_down();
+  [[nodiscard]] bool is_quiet() const;
+
+  std::unique_ptr<Slurmctld> controller_;
+  std::unique_ptr<Slurmctld> backup_in_standby_;
 };
 
 }  // namespace simulation

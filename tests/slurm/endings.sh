@@ -1,19 +1,6 @@
 # shellcheck shell=bash disable=SC2016,SC2154,SC2034
 # How jobs end, and what ALPS sees of it.
 
-# cluster: --nodes 3 --cleanup-delay 2
-a_finished_job_waits_in_its_stepd_until_alps_lets_go() {
-  start_bystander
-  job=$(submit -N2 'echo "id $BASIL_RESERVATION_ID"; aprun -n 2 -N 1 printenv MOCK_ALPS_NID')
-  eventually has_had "$job" released
-  is "$job" RUNNING || fail "the stepd did not wait"
-  eventually is "$job" COMPLETED
-  expect_eq "$(history_of "$job")" "reserved confirmed claimed claim-ended released gone"
-  expect_eq "$(head -n 3 "$job.out" | sort | xargs)" "1 2 id 2"
-  expect_eq "$(stat_of apkill)" 0
-  expect_eq "$(stat_of queries.ENGINE)" 2 # The controller's, and that of "salps nodes".
-}
-
 # cluster: --nodes 2
 a_failing_script_keeps_its_status_and_is_released() {
   start_bystander
@@ -50,16 +37,6 @@ a_job_at_its_time_limit_is_released() {
   patience=70 eventually is "$job" TIMEOUT
   expect_has "$(history_of "$job")" gone
   expect_eq "$(stat_of apkill)" 0
-}
-
-# cluster: --nodes 1 --cleanup-delay 45 --cray StepdReleaseTimeout=45 --slurm UnkillableStepTimeout=120
-a_finished_job_is_not_waited_into_its_time_limit() {
-  job=$(start_job -t 10 'aprun sh -c "until [ -e go ]; do sleep 0.1; done"')
-  scontrol update JobId="$job" EndTime=now+6
-  touch go
-  patience=8 eventually is "$job" COMPLETING
-  mock-alps restart --forget
-  eventually is "$job" COMPLETED
 }
 
 # cluster: --nodes 2 --cleanup-delay 2 --requeue-delay 5 --mock --fault=reuse-ids
@@ -216,16 +193,12 @@ a_mass_cancel_leaves_slurm_answering_while_alps_is_slow() {
   expect_true "$(find "$CLUSTER_DIR/spool" -name 'waiter.*' | wc -l) == 3"
 }
 
-# cluster: --nodes 2 --cray StepdReleaseTimeout=100 --slurm UnkillableStepTimeout=8 --slurm KillWait=1 --cray ApbasilTimeout=12
-a_hung_alps_never_drains_the_front_end() {
-  job=$(start_job 'aprun sleep 600')
-  stepd=$(stepd_of "$job")
-  mock-alps fault add hang
-  scancel "$job"
-  patience=7 eventually is_dead "$stepd"
-  is "$job" COMPLETING
-  mock-alps fault clear
-  eventually is "$job" CANCELLED
+# cluster: --nodes 1 --cray ApbasilTimeout=0
+a_hung_release_is_repeated_even_without_a_timeout() {
+  mock-alps fault add hang --method RELEASE --count 1
+  setsid -w salloc -Q -N1 true
+  eventually is 1 COMPLETED
+  expect_eq "$(stat_of calls.RELEASE)" 2
 }
 
 # cluster: --nodes 2 --cleanup-delay 1 --mock --fault=refuse-partial
@@ -233,6 +206,6 @@ jobs_end_where_alps_refuses_the_partial_inventory() {
   start_bystander
   job=$(start_job 'aprun sleep 600')
   scancel "$job"
-  eventually is "$job" CANCELLED
-  expect_eq "$(stat_of full_inventories)" 2 # The controller's first, and that of "salps nodes".
+  patience=10 eventually is "$job" CANCELLED
+  expect_eq "$(history_of "$job")" "reserved confirmed claimed claim-ended released gone"
 }

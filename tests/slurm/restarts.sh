@@ -72,6 +72,65 @@ a_killed_slurmd_at_every_stage_loses_nothing() {
   patience=70 expect_every_stage_recovers
 }
 
+# A client that has connected and sends nothing. slurmctld waits for it before it shuts down.
+delay_shutdown() {
+  exec {client}<>"/dev/tcp/127.0.0.1/$(sed -n 's/^SlurmctldPort=//p' "$SLURM_CONF")"
+  sleep "$1" &
+  exec {client}>&-
+}
+
+# cluster: --nodes 1
+a_reserve_that_is_answered_during_a_reconfigure_still_runs_its_script() {
+  mock-alps fault add latency --method RESERVE --seconds 1.5 --count 1
+  job=$(submit 'aprun -q echo ran')
+  eventually has_at_least 1 calls.RESERVE
+  delay_shutdown 3
+  scontrol reconfigure
+  eventually is "$job" COMPLETED
+  expect_eq "$(<"$job.out")" ran
+  expect_eq "$(stat_of calls.RESERVE)" 1
+}
+
+# cluster: --nodes 24 --requeue-delay 5
+every_script_runs_once_through_a_storm_of_reconfigures() {
+  for _ in {1..12}; do
+    for _ in {1..4}; do submit 'aprun -q true && echo $SLURM_JOB_ID >>ran' >>submitted; done
+    scontrol reconfigure
+  done
+  patience=90 eventually queue_is_empty
+  expect_eq "$(sort -n ran)" "$(<submitted)"
+}
+
+# cluster: --nodes 2
+jobs_start_and_end_after_a_reconfigure_that_has_failed() {
+  ending=$(start_job 'aprun sleep 600')
+  cp "$SLURM_CONF" good
+  echo 'PartitionName=broken Nodes=nowhere' >>"$SLURM_CONF"
+  ! scontrol reconfigure || fail "the reconfigure worked"
+  cp good "$SLURM_CONF"
+  scancel "$ending"
+  eventually is "$ending" CANCELLED
+  expect_eq "$(output_of 'aprun -q echo ran')" ran
+}
+
+# cluster: --nodes 1 --backup --slurm SlurmctldTimeout=5
+a_backup_that_has_handed_back_leaves_alps_alone() {
+  cluster-daemon stop slurmctld
+  eventually grep -q 'cray: ALPS lists' "$CLUSTER_DIR/backup.log"
+  mock-alps fault add transient --method RESERVE
+  job=$(submit 'aprun -q echo ran')
+  eventually has_at_least 1 calls.RESERVE
+  cluster-daemon start slurmctld
+  eventually prints 2 grep -c 'cray: ALPS lists' "$CLUSTER_DIR/slurmctld.log"
+  # With the primary stopped, any call is the backup's. It takes over again only after 5 s.
+  kill -STOP "$(cluster-daemon pid slurmctld)"
+  mock-alps fault clear
+  stays 3 prints 0 stat_of reservations
+  kill -CONT "$(cluster-daemon pid slurmctld)"
+  eventually is "$job" COMPLETED
+  expect_eq "$(history_of "$job")" "reserved confirmed claimed claim-ended released gone"
+}
+
 # cluster: --nodes 1 --accounting
 with_slurmdbd_a_job_still_ends_after_a_reconfigure() {
   job=$(start_job 'aprun sh -c "until [ -e go ]; do sleep 0.1; done"')
@@ -116,16 +175,6 @@ a_controller_killed_before_it_saved_a_launch_does_not_launch_again() {
   eventually is "$job" RUNNING
   stays 3 is "$job" RUNNING
   expect_eq "$(history_of "$job")" "reserved confirmed claimed"
-}
-
-# cluster: --nodes 2
-a_job_that_ends_while_the_controller_is_down_is_released_by_its_stepd() {
-  job=$(start_job 'aprun sh -c "until [ -e go ]; do sleep 0.1; done"')
-  cluster-daemon stop slurmctld
-  touch go
-  eventually has_had "$job" gone
-  cluster-daemon start slurmctld
-  eventually is "$job" COMPLETED
 }
 
 # cluster: --nodes 2 --slurm KillWait=2 --cray ApkillAfter=2

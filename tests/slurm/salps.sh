@@ -61,7 +61,7 @@ slurm_loads_the_node_lines_and_places_jobs_in_alps_order() {
     for _ in 1 2 3 4 5; do sbatch -Q -o /dev/null --wrap "aprun sleep 600"; done
     timeout 60 sh -c "while squeue -h -t PD,CF | grep -q .; do sleep 0.1; done"
     squeue -h -S i -o %N' >said
-  expect_eq "$(xargs <said)" "16 32768 gpu:Tesla_K20X:1,gpu_mem:6144 Tesla_K20X nid00041 nid00042 nid00009 nid00003 nid00004"
+  expect_eq "$(xargs <said)" "16 32768 gpu:Tesla_K20X:1,gpu_mem:6K Tesla_K20X nid00041 nid00042 nid00009 nid00003 nid00004"
 }
 
 # cluster: --nodes 4 --cray StepdReleaseTimeout=1

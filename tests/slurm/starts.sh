@@ -124,6 +124,21 @@ an_salloc_that_is_interrupted_during_reserve_leaks_nothing() {
   [[ ! -e ran ]] || fail "the shell started"
 }
 
+# cluster: --nodes 1
+an_salloc_cannot_name_another_users_session() {
+  ((EUID == 0)) || exit 77
+  echo "int getsid(int pid) { return $(ps -o sid= -p $$); }" | cc -shared -x c -o forge.so -
+  # Slurm may lie under a home directory that nobody else can enter.
+  as_nobody=(setsid -w setpriv --reuid=nobody --regid=nogroup --clear-groups
+    --inh-caps=+dac_read_search --ambient-caps=+dac_read_search)
+  ! "${as_nobody[@]}" env LD_PRELOAD="$PWD/forge.so ${LD_PRELOAD:-}" salloc -N1 touch forged >salloc.out 2>&1 ||
+    fail "salloc succeeded"
+  logged 'job 1: session [0-9]* on .* has no process of user nobody'
+  [[ ! -e forged ]] || fail "the shell started"
+  expect_eq "$(stat_of calls.CONFIRM)" 0
+  expect_eq "$("${as_nobody[@]}" salloc -Q -N1 aprun -q id -un)" nobody
+}
+
 # cluster: --nodes 2
 two_allocations_of_one_session_cost_only_the_second() {
   setsid -w bash -c 'salloc -N1 bash -c "salloc -N1 touch second; aprun touch first"' >salloc.out 2>&1

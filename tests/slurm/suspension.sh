@@ -22,6 +22,18 @@ a_suspended_job_stops_and_lends_its_node_only_once_alps_has_switched() {
   is "$job" RUNNING
 }
 
+# cluster: --nodes 1 --mock --switch-delay=2
+a_job_that_is_resumed_between_two_apruns_runs_the_second() {
+  job=$(submit 'aprun -q true; touch between; until [ -e go ]; do :; done; aprun -q echo second')
+  eventually test -e between
+  scontrol suspend "$job"
+  eventually has_had "$job" suspended
+  touch go
+  scontrol resume "$job"
+  eventually is "$job" COMPLETED
+  expect_eq "$(<"$job.out")" second
+}
+
 # cluster: --nodes 1
 a_failed_suspension_resumes_the_job_and_says_why() {
   start_application
@@ -38,7 +50,7 @@ a_failed_resumption_leaves_the_job_suspended_and_says_why() {
   scontrol suspend "$job"
   eventually has_had "$job" suspended
   mock-alps fault add permanent --method SWITCH --count 1
-  scontrol resume "$job"
+  ! scontrol resume "$job" || fail "scontrol reported no failure"
   eventually mentions "ALPS did not resume reservation 1" job_field "$job" Reason
   is "$job" SUSPENDED
   scontrol resume "$job"

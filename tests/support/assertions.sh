@@ -54,6 +54,7 @@ show_evidence() {
   [[ -n ${CLUSTER_DIR:-} ]] || return 0
   timeout 5 squeue -t all -o '%i %T %N %r' | head -n 20
   timeout 5 sinfo -N -o '%N %T %E' | head -n 20
+  find . -name 'sanitizer.*' -exec head -n 60 {} +
   local log
   for log in "$CLUSTER_DIR"/{slurm*,backup}.log ./*.out; do
     [[ ! -f $log ]] || { echo "== $log" && grep -v 'lookup failure\|Invalid batch host' "$log" | tail -n 25; }

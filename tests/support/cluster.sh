@@ -63,4 +63,5 @@ check_promises() {
   eventually queue_is_empty
   eventually prints 0 stat_of reservations
   eventually prints idle sinfo -h -o %T
+  expect_eq "$(find . "$CLUSTER_DIR" -type f \( -name core -o -name 'core.*' -o -name 'sanitizer.*' \))" ""
 }

@@ -109,18 +109,18 @@ struct VirtualAlps {
 /// dropped, but a request that it had sent still reaches ALPS.
 class VirtualProcess final : public basil::Clock, public basil::Transport {
  public:
-  /// Wraps each request's arrival. It is told whether the sender is still listening.
-  using Tap = std::function<void(const std::string& request, const std::function<bool()>& listening,
-                                 mock_alps::Respond)>;
+  explicit VirtualProcess(VirtualAlps& alps) : alps_{alps} {}
+  ~VirtualProcess() override { stop(); }
 
-  explicit VirtualProcess(VirtualAlps& alps, Tap tap = {}) : alps_{alps}, tap_{std::move(tap)} {}
-  ~VirtualProcess() override { *alive_ = false; }
+  /// None of its timers and handlers runs any more.
+  void stop() { *alive_ = false; }
 
   [[nodiscard]] TimePoint now() const override { return alps_.clock.now(); }
   void cancel(TimerId timer) override { alps_.clock.cancel(timer); }
   TimerId call_at(TimePoint when, std::function<void()> task) override {
-    return alps_.clock.call_at(when, [alive = alive_, task = std::move(task)] {
+    return alps_.clock.call_at(when, [this, alive = alive_, task = std::move(task)] {
       if (*alive) task();
+      if (*alive && after_each_task) after_each_task();
     });
   }
 
@@ -137,26 +137,23 @@ class VirtualProcess final : public basil::Clock, public basil::Transport {
         if (listening()) end(basil::failure(basil::Error::Kind::TimedOut, "timed out"));
       });
     }
-    const auto respond = [=, &clock = alps_.clock, delay = transit()](mock_alps::Answer answer) {
-      clock.call_after(delay, [=, text = std::move(answer.text)] {
+    const auto respond = [=, &clock = alps_.clock](mock_alps::Answer answer) {
+      clock.call_after(1ms, [=, text = std::move(answer.text)] {
         if (!listening()) return;
         exchange->on_data(text);
         end(std::string{});
       });
     };
-    alps_.clock.call_after(transit(),
-                           [=, &service = alps_.service, tap = tap_, request = exchange->request] {
-                             if (tap) return tap(request, listening, respond);
-                             service.basil(request, {}, respond);
-                           });
+    alps_.clock.call_after(1ms, [=, &service = alps_.service, request = exchange->request] {
+      service.basil(request, {}, respond);
+    });
   }
 
-  std::function<Duration()> transit = [] { return 1ms; };
+  std::function<void()> after_each_task;
   std::size_t most_at_once = 0;
 
  private:
   VirtualAlps& alps_;
-  Tap tap_;
   std::shared_ptr<bool> alive_ = std::make_shared<bool>(true);
   std::shared_ptr<std::size_t> running_ = std::make_shared<std::size_t>(0);
 };

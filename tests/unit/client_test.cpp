@@ -156,6 +156,42 @@ TEST(Confirming, TakesARefusalForARepeatOnlyAfterALostReply) {
   EXPECT_TRUE(site.confirm(site.reserve(one_node()).value().id));
 }
 
+TEST(Confirming, DoesNotTakeAPaggCollisionAfterALostReplyForSuccess) {
+  Site site;
+  site.machine.confirm(site.machine.reserve({"olga", "8", {{}}}, {}).id, 5);
+  site.fault("cut-off:method=CONFIRM:count=1");
+  EXPECT_THAT(error_of(site.confirm(site.reserve(one_node()).value().id)),
+              HasSubstr("already has a reservation"));
+}
+
+TEST(Client, MayBeDestroyedByItsOwnHandlerOrObserver) {
+  for (const bool by_observer : {false, true}) {
+    Site site;
+    std::unique_ptr<Client> client;
+    ClientOptions options{.max_concurrent_calls = 2};
+    if (by_observer) options.on_call = [&](const CallRecord&) { client.reset(); };
+    client = std::make_unique<Client>(site.process, site.process, options);
+    int handled = 0;
+    for (int call = 0; call < 5; ++call) {
+      client->reserve({}, [&](const auto&) {
+        ++handled;
+        client.reset();
+      });
+    }
+    switch_and_wait(*client, site.occupy(0), SwitchAction::Out, [&](const auto&) { ++handled; });
+    site.run_for(1min);
+    EXPECT_EQ(handled, by_observer ? 0 : 1);
+  }
+}
+
+TEST(Switching, EndsOnlyOnceAnEmptyReservationIsBackIn) {
+  Site site;
+  const auto id = site.occupy(0);
+  ASSERT_TRUE(site.change(id, SwitchAction::Out));
+  EXPECT_TRUE(site.change(id, SwitchAction::In));
+  EXPECT_NO_THROW(site.run_application(0));
+}
+
 TEST(Switching, DistrustsEmptyForTenSeconds) {
   Site site;
   const auto id = site.occupy(0);

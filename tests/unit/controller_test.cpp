@@ -1,12 +1,9 @@
 // Single stories that the simulation's invariants do not tell.
-#include "select_cray/core/controller.hpp"
-
 #include <fmt/format.h>
 
-#include "basil/protocol/node_list.hpp"
-#include "select_cray/shape/job_shape.hpp"
+#include "select_cray/runtime/driver.hpp"
+#include "tests/support/fake_slurm.hpp"
 #include "tests/support/helpers.hpp"
-#include "tests/support/recording_scheduler.hpp"
 #include "tests/support/virtual_alps.hpp"
 
 namespace select_cray {
@@ -14,48 +11,86 @@ namespace {
 
 using namespace testing_support;
 using testing::Contains;
+using Phase = JobRecord::Phase;
 
 struct Site : VirtualAlps {
-  explicit Site(const basil::Settings& settings = {}, std::uint32_t nodes = 4,
-                mock_alps::Rules rules = {})
-      : VirtualAlps{tiny_nodes(nodes), rules},
-        controller{client,
-                   slurm,
-                   [this](int signal, const auto& applications, auto done) {
-                     apkills.push_back(fmt::format("{} x{}", signal, applications.size()));
-                     clock.call_after(1ms, done);
-                   },
-                   {settings, node_ids({0, 1, 2, 3}), 30s}} {
+  explicit Site(const basil::Settings& given = {.apbasil_timeout = 10s}, std::uint32_t nodes = 4)
+      : VirtualAlps{tiny_nodes(nodes)}, settings{given} {
+    slurm.clock = [this] { return clock.now(); };
+    restart();
     run_for(1s);
   }
 
-  void start(std::uint32_t job, std::uint32_t nid) {
-    slurm.facts[JobId{job}] = {"ines", true, {}, node_ids({nid})};
-    controller.job_starting({JobId{job}, "ines", node_ids({nid}), {}, {{NodeId{nid}, 2, 2}}});
+  void restart() {
+    driver.reset();
+    process.emplace(*this);
+    const auto apkill = [this](const Signal& signal, const auto& done) {
+      apkills.push_back(fmt::format("{} x{}", signal.signal, signal.applications.size()));
+      clock.call_after(1ms, done);
+    };
+    driver.emplace(*process, *process, slurm, gate,
+                   DriverOptions{{settings, node_ids({0, 1, 2, 3}), 30s}, apkill});
   }
-  void end(std::uint32_t job, std::uint32_t nid) {
-    controller.job_ended({JobId{job}, "ines", node_ids({nid})});
+  void start(std::uint32_t job, std::uint32_t nid, bool batch = true) {
+    slurm.start(gate, job, nid, batch);
+  }
+  void end(std::uint32_t job) { slurm.end(gate, job); }
+  bool hears(const std::string& call, Duration patience) {
+    return run_until([&] { return std::ranges::count(slurm.calls, call) == 1; }, patience);
   }
 
-  VirtualProcess process{*this};
-  basil::Client client{process, process, {.timeout = 10s}};
-  RecordingScheduler slurm;
+  basil::Settings settings;
+  FakeSlurm slurm;
   std::vector<std::string> apkills;
-  Controller controller;
+  Gate gate{slurm, [this] { driver.value().wake(); }};
+  std::optional<VirtualProcess> process;
+  std::optional<Driver> driver;
 };
 
-TEST(Controller, ReleasesWithinFiveSecondsIfNoStepdDoes) {
-  for (const std::string fault : {"false-empty", "refuse-partial", "hang:method=INVENTORY"}) {
+TEST(Controller, ReleasesSoonIfNoStepdDoes) {
+  for (const auto& [fault, limit] :
+       std::map<std::string, Duration>{{"false-empty", 4s},
+                                       {"refuse-partial", 4s},
+                                       {"ignore-partial", 4s},
+                                       {"hang:method=INVENTORY:count=1", 6s}}) {
     Site site;
     site.start(7, 0);
     site.run_for(1s);
     site.fault(fault);
-    site.end(7, 0);
-    EXPECT_TRUE(site.run_until([&] { return site.machine.reservations().empty(); }, 5s)) << fault;
+    site.end(7);
+    EXPECT_TRUE(site.hears("finish 7", limit + 1s)) << fault;
+    EXPECT_EQ(site.calls("RELEASE"), 1U) << fault;
   }
 }
 
-TEST(Controller, BatchesApkillForManyJobsAndLeavesOutThePlaceholders) {
+TEST(Controller, SendsNoReleaseWhileNoListSaysWhoseTheIdIs) {
+  Site site;
+  site.start(7, 0);
+  site.run_for(1s);
+  site.fault("hang:method=INVENTORY");
+  site.end(7);
+  site.run_for(1min);
+  EXPECT_EQ(site.calls("RELEASE"), 0U);
+  site.machine.clear_faults({});
+  EXPECT_TRUE(site.hears("finish 7", 7s));
+}
+
+TEST(Controller, GetsPastAHungReleaseAndWaitsForASlowOneWithoutATimeout) {
+  for (const std::string fault : {"hang:count=1", "late-reply:seconds=50"}) {
+    Site site{{.apbasil_timeout = 0s}};
+    site.start(7, 0, false);
+    site.run_for(1s);
+    site.fault(fault + ":method=RELEASE");
+    site.end(7);
+    EXPECT_TRUE(site.hears("finish 7", 12s)) << fault;
+  }
+  Site site{{.apbasil_timeout = 0s, .inventory_interval = 5s}};
+  site.fault("late-reply:method=INVENTORY:seconds=50");
+  site.run_for(5min);
+  EXPECT_EQ(site.slurm.restrictions.closed, "");
+}
+
+TEST(Controller, BatchesApkillAndSlurmsLocksForManyJobs) {
   Site site{{.improved_release = false}, 200};
   for (std::uint32_t nid = 0; nid < 200; ++nid) site.start(nid + 1, nid);
   site.run_for(1s);
@@ -63,11 +98,31 @@ TEST(Controller, BatchesApkillForManyJobsAndLeavesOutThePlaceholders) {
     site.machine.confirm(id, id);
     site.machine.launch({{}, {id}, {{}}});
   }
-  for (std::uint32_t nid = 1; nid < 200; ++nid) site.end(nid + 1, nid);
+  for (std::uint32_t nid = 1; nid < 200; ++nid) site.end(nid + 1);
   site.run_for(35s);
   EXPECT_THAT(site.apkills, ElementsAre("18 x199", "15 x199", "9 x199"));
-  EXPECT_LE(site.process.most_at_once, 8U);
+  EXPECT_LE(site.process->most_at_once, 8U);
   EXPECT_EQ(site.service.statistics().full_inventories, 1U);
+
+  site.slurm.write_locks = 0;
+  site.machine.restart({}, true);
+  site.run_for(2s);
+  EXPECT_THAT(site.slurm.calls, Contains(HasSubstr("finish")).Times(199));
+  EXPECT_EQ(site.slurm.write_locks, 1U);
+}
+
+TEST(Controller, ListsNoMoreOftenForTwoHundredWaitingJobsThanForThree) {
+  const auto lists_for = [](std::uint32_t jobs) {
+    Site site{{}, jobs};
+    for (std::uint32_t nid = 0; nid < jobs; ++nid) site.start(nid + 1, nid);
+    site.run_for(1s);
+    site.fault("transient:method=RELEASE");
+    for (std::uint32_t nid = 0; nid < jobs; ++nid) site.end(nid + 1);
+    site.run_for(30s);
+    EXPECT_LE(site.calls("RELEASE"), 30U * 20);
+    return site.calls("QUERY");
+  };
+  EXPECT_LE(lists_for(200), lists_for(3));
 }
 
 TEST(Controller, BacksOffFromTransientRefusalsWithoutFetchingInventories) {
@@ -78,25 +133,41 @@ TEST(Controller, BacksOffFromTransientRefusalsWithoutFetchingInventories) {
   EXPECT_LE(site.calls("RESERVE"), 16U);
   EXPECT_EQ(site.service.statistics().full_inventories, 1U);
   site.machine.clear_faults({});
-  site.run_for(40s);
-  EXPECT_THAT(site.slurm.calls, Contains("launch 7"));
+  EXPECT_TRUE(site.hears("launch 7", 40s));
 }
 
 TEST(Controller, ReleasesAReserveThatLandsAfterItsJobHasFinished) {
   Site site;
   site.fault("latency:method=RESERVE:seconds=30:count=1");
   site.start(7, 0);
-  site.end(7, 0);
-  site.run_for(20s);
-  ASSERT_THAT(site.slurm.calls, Contains("finish 7"));
-  site.slurm.facts[JobId{7}] = {"ines"};
+  site.run_for(1s);
+  site.end(7);
+  ASSERT_TRUE(site.hears("finish 7", 20s));
   ASSERT_TRUE(site.run_until([&] { return !site.machine.reservations().empty(); }));
   EXPECT_TRUE(site.run_until([&] { return site.machine.reservations().empty(); }, 61s));
 }
 
+TEST(Controller, FinishesAnEndedJobThatAdoptsAnIdWhichAnotherEndedJobHeld) {
+  Site site{{.apbasil_timeout = 10s, .inventory_interval = 1s}};
+  site.start(7, 0);
+  site.run_for(1s);
+  site.machine.restart({}, true);
+  site.fault("lose-reply:method=RESERVE");
+  site.fault("transient:method=INVENTORY");
+  site.start(8, 1);
+  site.run_for(10ms);
+  site.end(7);
+  site.end(8);
+  site.run_for(1s);
+  site.machine.clear_faults({});
+  EXPECT_TRUE(site.hears("finish 7", 10s));
+  EXPECT_TRUE(site.hears("finish 8", 10s));
+  EXPECT_THAT(site.machine.reservations(), IsEmpty());
+}
+
 TEST(Controller, DoesNotTakeAnotherUsersReservationForAStrayOfAJobWithTheSameId) {
   Site site{{.inventory_interval = 5s}};
-  site.slurm.facts[JobId{7}] = {"olga"};
+  site.slurm.jobs[JobId{7}] = {Phase::Pending, 1001};
   site.occupy(2, "7");
   site.run_for(10min);
   EXPECT_EQ(site.calls("RELEASE"), 0U);
@@ -104,13 +175,44 @@ TEST(Controller, DoesNotTakeAnotherUsersReservationForAStrayOfAJobWithTheSameId)
   EXPECT_EQ(site.slurm.restrictions.closed, "");
 }
 
+TEST(Controller, ReleasesUnderTheFirstReleasesTicketWhateverNameTheReservationHas) {
+  Site site;
+  const auto id = site.occupy(0, "7");
+  site.slurm.jobs[JobId{7}] = {
+      Phase::Running, 1001, true, node_ids({0}),
+      basil::read_ticket(fmt::format("ALPS/1 reservation={} basil=1.2", id.value()))};
+  site.restart();
+  site.run_for(1min);
+  EXPECT_THAT(site.slurm.restrictions.withheld, IsEmpty());
+  site.end(7);
+  EXPECT_TRUE(site.hears("finish 7", 5s));
+  EXPECT_THAT(site.machine.reservations(), IsEmpty());
+}
+
 TEST(Controller, NeverSwitchesAReservationWhoseIdIsAnothersNow) {
   Site site;
-  const auto id = site.occupy(0, "8");
-  site.controller.running_jobs().switch_job(JobId{7}, id, basil::SwitchAction::Out);
+  site.start(7, 0);
+  site.run_for(1s);
+  site.machine.restart({}, true);
+  site.occupy(0, "8");
+  ASSERT_EQ(site.gate.suspend(JobId{7}), Gate::Verdict::Allow);
+  site.slurm.jobs.at(JobId{7}).phase = Phase::Suspended;
   site.run_for(1s);
   EXPECT_EQ(site.calls("SWITCH"), 0U);
   EXPECT_THAT(site.slurm.calls, Contains(HasSubstr("it no longer exists")));
+  EXPECT_THAT(site.slurm.calls, Contains("resume 7"));
+}
+
+TEST(Controller, NeitherLaunchesNorCallsAlpsOnceSlurmHasBegunToShutDown) {
+  Site site{{.inventory_interval = 1s}};
+  site.fault("late-reply:method=RESERVE:seconds=1");
+  site.start(7, 0);
+  site.run_for(100ms);
+  site.slurm.controlling = false;
+  const auto queries = site.calls("QUERY");
+  site.run_for(1min);
+  EXPECT_THAT(site.slurm.calls, IsEmpty());
+  EXPECT_EQ(site.calls("QUERY"), queries);
 }
 
 TEST(Controller, DrainsNothingOnAnInventoryThatItCannotUse) {

@@ -152,5 +152,58 @@ TEST(Waiting, AsksOnlyOnceForAListThatAlpsAnswersInFull) {
   EXPECT_EQ(site.service.statistics().full_inventories, 1U);
 }
 
+TEST_F(Tracking, ACopyGoesOnWithoutItsOriginal) {
+  auto original = std::make_unique<ReleaseTracker>();
+  original->watch({kId}, now);
+  ReleaseTracker copy = *original;
+  original.reset();
+  copy.forget(kId);
+  copy.watch({ReservationId{43}}, now);
+  EXPECT_EQ(copy.next(now).releases.size(), 1U);
+}
+
+TEST(Watching, AHandlerMayDestroyTheWatcher) {
+  for (const std::string event : {"gone", "answer", "list"}) {
+    VirtualAlps alps{tiny_nodes(4)};
+    VirtualProcess process{alps};
+    Client client{process, process};
+    std::unique_ptr<ReleaseWatcher> watcher;
+    int calls_after_the_end = 0;
+    const auto handler = [&](const std::string& name) {
+      return [&, name](const auto&...) {
+        calls_after_the_end += watcher ? 0 : 1;
+        if (name == event) watcher.reset();
+        EXPECT_FALSE(name.empty());  // The handler itself must still exist.
+      };
+    };
+    watcher = std::make_unique<ReleaseWatcher>(
+        client, ReleasePolicy{},
+        ReleaseWatcher::Events{handler("gone"), handler("answer"), handler("list")});
+    for (std::uint32_t nid = 0; nid < 4; ++nid) watcher->watch({alps.occupy(nid), "7"});
+    alps.run_for(10s);
+    EXPECT_EQ(watcher, nullptr) << event;
+    EXPECT_EQ(calls_after_the_end, 0) << event;
+  }
+}
+
+TEST(Watching, AHandlerMayForgetAndWatch) {
+  VirtualAlps alps{tiny_nodes(2)};
+  VirtualProcess process{alps};
+  Client client{process, process};
+  const auto first = alps.occupy(0);
+  const auto second = alps.occupy(1);
+  std::unique_ptr<ReleaseWatcher> watcher;
+  const auto on_answer = [&](ReservationId id, const ReleaseProgress& progress) {
+    watcher->forget(id);
+    if (id == first) watcher->watch({second});
+    EXPECT_TRUE(progress.accepted);
+  };
+  watcher = std::make_unique<ReleaseWatcher>(client, ReleasePolicy{},
+                                             ReleaseWatcher::Events{.on_answer = on_answer});
+  watcher->watch({first});
+  alps.run_for(5s);
+  EXPECT_THAT(alps.machine.reservations(), IsEmpty());
+}
+
 }  // namespace
 }  // namespace basil

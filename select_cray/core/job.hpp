@@ -1,0 +1,151 @@
+// The states of one attempt of a job, and the function that moves it between them. Pure.
+//
+// A job has one attempt at a time, because Slurm starts no new one before Finish.
+// docs/architecture.md has the transitions as a table.
+#pragma once
+
+#include "select_cray/core/actions.hpp"
+#include "select_cray/core/events.hpp"
+
+namespace select_cray {
+
+/// A reservation that the job answers for.
+struct Holding {
+  ReservationKey key;
+  TimePoint since;              ///< A list requested earlier may show the id's last holder.
+  TimePoint shown_at = kNever;  ///< When ALPS first listed, confirmed or released it.
+};
+
+/// How the job's RESERVEs have gone so far.
+struct Tries {
+  unsigned refusals = 0;
+  unsigned refusals_of_free_nodes = 0;
+  Duration pause{};
+  TimePoint next_at{};
+  bool may_exist = false;  ///< ALPS may have a reservation whose id we never heard.
+  bool inherited = false;  ///< An earlier controller may even have confirmed it.
+};
+
+/// Slurm has ended the job, and waits for Finish.
+struct Ending {
+  TimePoint at;
+  bool stepd_releases = false;
+  bool overdue = false;  ///< ReleaseTimeout has passed, so the job's nodes are drained.
+};
+
+/// Slurm has chosen nodes, and the job waits for its turn to reserve.
+struct Queued {
+  Tries tries;
+};
+/// RESERVE is in flight.
+struct Reserving {
+  Tries tries;
+  std::optional<Ending> ending{};
+};
+/// The job waits until an inventory shows whether it has a reservation or why ALPS refused one,
+/// and until the leftovers of its earlier tries are gone.
+struct Searching {
+  Tries tries;
+  std::optional<Ending> ending{};
+  TimePoint look_from = kNever;    ///< An inventory from this time on may find the reservation.
+  TimePoint decide_from = kNever;  ///< One from this time on also rules it out.
+  std::optional<basil::Error> refusal{};
+};
+/// An salloc's CONFIRM is in flight.
+struct Confirming {
+  std::optional<Holding> holding;
+  std::optional<Ending> ending{};
+};
+/// Slurm has been told to launch, and is not yet known to have done so.
+struct Launching {
+  std::optional<Holding> holding;
+  Duration pause{};
+  TimePoint check_at{};
+};
+struct Running {
+  std::optional<Holding> holding;  ///< None if the job has no nodes, or ALPS has lost it.
+  std::vector<int> signals{};      ///< To be sent once a list names the applications.
+  TimePoint signals_since = kNever;
+};
+/// SWITCH is under way.
+struct Switching {
+  std::optional<Holding> holding;
+  basil::SwitchAction under_way = basil::SwitchAction::Out;
+  basil::SwitchAction wanted = basil::SwitchAction::Out;
+  std::optional<TimePoint> caller_since{};  ///< Somebody keeps asking Slurm to resume the job.
+  std::string undoing{};                    ///< Why a suspension failed, if this switch undoes it.
+  std::optional<Ending> ending{};
+};
+struct Suspended {
+  std::optional<Holding> holding;
+};
+/// The reservation is switched in, and Slurm has yet to continue the script.
+struct Resuming {
+  std::optional<Holding> holding;
+  TimePoint resume_at = kNever;
+};
+/// Slurm has been told to requeue the job, which has not run.
+struct PutBack {
+  std::optional<Holding> holding;
+};
+/// The reservation is on its way out.
+struct Releasing {
+  Holding holding;
+  std::optional<Ending> ending{};  ///< None for a leftover.
+  TimePoint look_from{};           ///< RELEASE needs a list from this time on.
+  TimePoint release_until{};       ///< Such a list has allowed RELEASE until then.
+  TimePoint asked_at = kNever;     ///< Set while RELEASE is in flight.
+  TimePoint accepted_at = kNever;
+  bool terminate = false;  ///< Its applications are still to get CONT and TERM.
+  TimePoint kill_at = kNever;
+  bool failure_logged = false;
+};
+
+using JobState = std::variant<Queued, Reserving, Searching, Confirming, Launching, Running,
+                              Switching, Suspended, Resuming, PutBack, Releasing>;
+
+struct Job {
+  JobFacts facts;
+  JobState state;
+};
+using Jobs = std::map<Owner, Job>;
+
+/// What a step knows of the world beyond its job.
+struct Situation {
+  TimePoint now;
+  TimePoint controller_started_at;
+  const basil::Settings& settings;
+  Duration kill_wait;
+  const HardwareTable& hardware;
+  bool has_leftovers = false;  ///< A reservation with the job's batch id is being released.
+  std::optional<std::string> obstacle{};  ///< Why waiting for one of its nodes is pointless.
+};
+
+struct Step {
+  std::optional<JobState> next;  ///< None: forget the job.
+  Actions actions;
+  std::optional<Holding> leftover{};  ///< A reservation that the job will not use.
+};
+
+Step step(const Job& job, const Event& event, const Situation& situation);
+
+/// The state in which a reservation that no job uses is released.
+JobState release_leftover(Holding holding, const basil::Settings& settings, TimePoint now);
+
+/// From when the job wants each thing that the core hands out.
+struct Needs {
+  TimePoint wake = kNever;
+  TimePoint reserve_turn = kNever;
+  TimePoint release_turn = kNever;
+  TimePoint list = kNever;
+  TimePoint inventory = kNever;
+};
+
+Needs needs_of(const JobState& state, const basil::Settings& settings);
+
+const Holding* holding_in(const JobState& state);
+const Ending* ending_in(const JobState& state);
+/// Whether the job would take a reservation that an inventory shows for it.
+bool would_adopt(const JobState& state);
+
+}  // namespace select_cray

@@ -1,0 +1,136 @@
+// How FrontEndPort starts, and the hooks that are more than a call of the gate.
+#include "select_cray/setup/slurm_setup.hpp"
+
+#include "select_cray/accounting/capmc.hpp"
+#include "select_cray/slurm/accounting_records.hpp"
+#include "select_cray/slurm/front_end_port.hpp"
+#include "select_cray/slurm/job_environment.hpp"
+#include "select_cray/slurm/job_request.hpp"
+#include "select_cray/slurm/repairs.hpp"
+#include "select_cray/slurm/sweep.hpp"
+
+namespace select_cray {
+namespace {
+
+std::string text_of(const char* text) { return text != nullptr ? text : ""; }
+
+std::string conf_path(const char* name) {
+  char* path = get_extra_conf_path(const_cast<char*>(name));
+  std::string result = text_of(path);
+  xfree(path);
+  return result;
+}
+
+}  // namespace
+
+FrontEndPort::FrontEndPort(bool has_prep) {
+  const auto problem =
+      has_prep ? nodes_.problem() : "PrEpPlugins in slurm.conf must include prep/cray";
+  const auto plugstack =
+      slurm_conf.plugstack != nullptr ? slurm_conf.plugstack : conf_path("plugstack.conf");
+  runtime_ = std::make_unique<Runtime>(
+      *this, RuntimeOptions{
+                 .cray_conf = conf_path("cray.conf"),
+                 .nodes = nodes_.all(),
+                 .kill_wait = std::chrono::seconds{slurm_conf.kill_wait},
+                 .check_setup =
+                     [problem, plugstack] {
+                       return problem.empty() ? missing_stepd_hooks(plugstack) : problem;
+                     },
+                 .restore_accounting = [this](Accounting& fresh) { restore_accounting(fresh); },
+                 .each_second = [this] { sweep(*this, gate()); },
+                 .accounting = {text_of(slurm_conf.state_save_location) + "/cray_accounting",
+                                profile_writer_path(),
+                                [this](const Attempt& attempt) { return record_energy(attempt); }},
+             });
+  assume_front_end_versions();
+  trust_configured_gres();
+  for (const JobId id : jobs_on_nodes()) {
+    auto& job = *find_job_record(id.value());
+    if (IS_JOB_COMPLETING((&job))) complete_all_nodes_again(job);
+    keep_batch_step(job);
+    if (const auto ticket = ticket_of(job)) export_reservation(job, ticket->reservation);
+  }
+  if (has_prep) gate().take_over();
+}
+
+void FrontEndPort::retire() {
+  retired_ = true;
+  runtime_->stop();
+}
+
+bool FrontEndPort::mask(job_record_t& job, bitstr_t* nodes) {
+  const std::lock_guard lock{mask_mutex_};
+  const auto& holds = gate().holds();
+  if (!holds.closed().empty() || job.het_job_id != 0) {
+    // Slurm will overwrite any reason that we give now, so give it once the locks are free.
+    if (!sweep_posted_.exchange(true)) {
+      runtime_->post([this](Accounting&) {
+        sweep_posted_ = false;
+        sweep(*this, gate());
+      });
+    }
+    return false;
+  }
+  bit_and(nodes, nodes_.allowed(holds));
+  return job.details->req_node_bitmap == nullptr ||
+         bit_super_set(job.details->req_node_bitmap, nodes) != 0;
+}
+
+bool FrontEndPort::begin(job_record_t& job) {
+  export_reservation(job, std::nullopt);
+  if (!hardware_ || job.job_resrcs == nullptr) return false;
+  export_layout(job, plan_nodes(shape_of(job), describe_nodes(job.job_resrcs->node_bitmap),
+                                *hardware_, allotment_));
+  return true;
+}
+
+bool FrontEndPort::epilog(job_record_t& job) {
+  const JobId id{job.job_id};
+  runtime_->post([id, when = unix_now()](Accounting& accounting) { accounting.end(id, when); });
+  return gate().epilog(id);
+}
+
+void FrontEndPort::begin_accounting(job_record_t& job, double start) {
+  runtime_->post([attempt = attempt_of(job, nodes_.ids_of(job.node_bitmap), start),
+                  asked = profile_asked_by(job)](Accounting& accounting) mutable {
+    attempt.user = select_cray::name_of_user(attempt.uid);
+    accounting.begin(attempt, asked);
+  });
+}
+
+void FrontEndPort::restore_accounting(Accounting& accounting) {
+  std::set<JobId> on_nodes;
+  std::map<JobId, double> ended;
+  {
+    const SlurmLock lock{Access::Read};
+    if (!in_control()) return;
+    sweep_posted_ = false;
+    for (const JobId id : jobs_on_nodes()) {
+      on_nodes.insert(id);
+      auto& job = *find_job_record(id.value());
+      if (IS_JOB_COMPLETING((&job))) {
+        ended[id] = std::min(unix_now(), static_cast<double>(job.end_time));
+      } else if (!IS_JOB_CONFIGURING((&job)) &&
+                 ticket_of(job).value_or(basil::Ticket{}).reservation) {
+        begin_accounting(job, static_cast<double>(job.start_time));
+      }
+    }
+  }
+  for (const auto& [id, when] : ended) accounting.end(id, when);
+  accounting.end_all_but(on_nodes);
+}
+
+bool FrontEndPort::record_energy(const Attempt& attempt) {
+  {
+    // Until the job has completed, its batch step may still end and overwrite the TRES.
+    const SlurmLock lock{Access::Read};
+    if (!in_control()) return false;
+    const auto* job = find_job_record(attempt.job);
+    if (job != nullptr && job->db_index == attempt.db_index && IS_JOB_COMPLETING(job)) return false;
+  }
+  send_energy(attempt);
+  return true;
+}
+
+}  // namespace select_cray

@@ -1,0 +1,123 @@
+// clang-format off
+#include "config.h"
+
+#include <stdio.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "src/common/read_config.h"
+#include "src/common/slurm_protocol_api.h"
+#include "src/interfaces/auth.h"
+#include "src/slurmd/slurmstepd/slurmstepd_job.h"
+// clang-format on
+
+#include "stepd_hooks/controller_calls.h"
+
+/* How Slurm's private struct spank_handle begins. SPANK's own calls do not give a step's usage. */
+struct spank_handle_start {
+  int magic;
+  void* plugin;
+  int phase;
+  stepd_step_rec_t* step;
+};
+enum { kSpankMagic = 0x00a5a500 };
+
+static int64_t now_ms(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+static bool says_ask_elsewhere(const slurm_msg_t* reply) {
+  if (reply->msg_type != RESPONSE_SLURM_RC) return false;
+  const uint32_t code = ((const return_code_msg_t*)reply->data)->return_code;
+  return code == ESLURM_IN_STANDBY_MODE || code == ESLURM_IN_STANDBY_USE_BACKUP ||
+         code == SLURMCTLD_COMMUNICATIONS_BACKOFF;
+}
+
+/*
+ * Slurm's own calls retry for minutes while no controller answers, and take no time limit. This
+ * asks each controller once. A call goes on where the last one stopped, so that a controller that
+ * hangs does not hide the next. The caller frees the reply's data.
+ */
+static bool ask_controller(uint16_t type, void* data, int patience_ms, slurm_msg_t* reply) {
+  static uint32_t controller;
+  const int64_t deadline = now_ms() + patience_ms;
+  for (uint32_t tried = 0; tried < slurm_conf.control_cnt && now_ms() < deadline; ++tried) {
+    const int connection = slurm_open_controller_conn_spec((int)controller, NULL);
+    if (connection >= 0) {
+      slurm_msg_t request;
+      slurm_msg_t_init(&request);
+      request.msg_type = type;
+      request.data = data;
+      slurm_msg_set_r_uid(&request, (uid_t)SLURM_AUTH_UID_ANY);
+      /* Slurm logs an error for a timeout of less than a second. */
+      const int timeout = (int)MAX(deadline - now_ms(), 1000);
+      const bool answered = slurm_send_recv_msg(connection, &request, reply, timeout) == 0;
+      close(connection);
+      if (reply->auth_cred) auth_g_destroy(reply->auth_cred);
+      if (answered && !says_ask_elsewhere(reply)) return true;
+      if (answered) slurm_free_msg_data(reply->msg_type, reply->data);
+    }
+    controller = (controller + 1) % slurm_conf.control_cnt;
+  }
+  return false;
+}
+
+static bool tell_controller(uint16_t type, void* data, int patience_ms, int* code) {
+  slurm_msg_t reply;
+  if (!ask_controller(type, data, patience_ms, &reply)) return false;
+  *code = (int)slurm_get_return_code(reply.msg_type, reply.data);
+  slurm_free_msg_data(reply.msg_type, reply.data);
+  return true;
+}
+
+bool load_job(uint32_t job_id, int patience_ms, struct cray_job_record* record) {
+  job_id_msg_t request = {.job_id = job_id, .show_flags = SHOW_ALL | SHOW_LOCAL};
+  slurm_msg_t reply;
+  if (!ask_controller(REQUEST_JOB_INFO_SINGLE, &request, patience_ms, &reply)) return false;
+  job_info_msg_t* jobs = reply.msg_type == RESPONSE_JOB_INFO ? reply.data : NULL;
+  const bool answered =
+      jobs || slurm_get_return_code(reply.msg_type, reply.data) == ESLURM_INVALID_JOB_ID;
+  /* The id of an array's last task fetches the whole array. */
+  for (uint32_t index = 0; jobs && index < jobs->record_count; ++index) {
+    const slurm_job_info_t* job = &jobs->job_array[index];
+    if (job->job_id != job_id) continue;
+    record->running = IS_JOB_RUNNING(job) || IS_JOB_SUSPENDED(job);
+    record->configuring = IS_JOB_CONFIGURING(job);
+    record->age_seconds = jobs->last_update - job->start_time;
+    snprintf(record->system_comment, sizeof(record->system_comment), "%s",
+             job->system_comment ? job->system_comment : "");
+  }
+  /* slurm_free_msg_data() takes this reply for a single job, and crashes. */
+  if (jobs) slurm_free_job_info_msg(jobs);
+  if (!jobs) slurm_free_msg_data(reply.msg_type, reply.data);
+  return answered;
+}
+
+bool requeue_job(uint32_t job_id, int patience_ms) {
+  requeue_msg_t request = {.job_id = job_id, .flags = JOB_RUNNING};
+  int code = SLURM_SUCCESS;
+  if (!tell_controller(REQUEST_JOB_REQUEUE, &request, patience_ms, &code)) return false;
+  if (code != SLURM_SUCCESS)
+    slurm_info("cray: job %u: not requeued: %s", job_id, slurm_strerror(code));
+  return true;
+}
+
+/* Slurm sends the same message again after the hook, and slurmctld ignores that repeat. */
+bool report_script_end(spank_t spank, int patience_ms) {
+  const struct spank_handle_start* handle = (const struct spank_handle_start*)spank;
+  const stepd_step_rec_t* step = handle->magic == kSpankMagic ? handle->step : NULL;
+  /* What happened to a script that never ran, or that Slurm has disowned, is Slurm's to say. */
+  if (!step || step->aborted || !step->task || !step->task[0] || !step->task[0]->exited)
+    return true;
+  complete_batch_script_msg_t request = {
+      .jobacct = step->jobacct,
+      .job_id = step->step_id.job_id,
+      .job_rc = step->oom_error ? SIG_OOM : (uint32_t)step->task[0]->estatus,
+      .node_name = step->node_name,
+      .user_id = step->uid,
+  };
+  int code = SLURM_SUCCESS;
+  return tell_controller(REQUEST_COMPLETE_BATCH_SCRIPT, &request, patience_ms, &code);
+}

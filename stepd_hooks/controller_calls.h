@@ -1,0 +1,10 @@
+/* A step daemon's calls to slurmctld, as struct cray_slurm_calls describes them. */
+#pragma once
+
+#include "slurm/spank.h"
+#include "stepd_hooks/step_api.h"
+
+bool load_job(uint32_t job_id, int patience_ms, struct cray_job_record* record);
+bool requeue_job(uint32_t job_id, int patience_ms);
+/* From the exit hook of a batch step. */
+bool report_script_end(spank_t spank, int patience_ms);

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <memory>
+
+#include "basil/client/client.hpp"
+
+namespace stepd_hooks {
+
+/// Where the step daemons of one login node keep the last list of reservations.
+class ListShelf {
+ public:
+  virtual ~ListShelf() = default;
+  /// Empty if there is none.
+  virtual std::string read() = 0;
+  virtual void write(const std::string& text) = 0;
+  /// The right to ask ALPS, for as long as the result lives. Null if another daemon has it.
+  virtual std::shared_ptr<void> try_lock() = 0;
+};
+
+/// One step daemon at a time asks ALPS for the list, and the others read its answer. So the load on
+/// ALPS does not depend on how many wait.
+class SharedLists {
+ public:
+  using AskAlps = std::function<void(basil::Handler<basil::Inventory>)>;
+  using Done = std::function<void(basil::Result<basil::Inventory>, basil::TimePoint requested_at)>;
+
+  SharedLists(basil::Clock& clock, ListShelf& shelf, AskAlps ask_alps)
+      : clock_{clock}, shelf_{shelf}, ask_alps_{std::move(ask_alps)} {}
+
+  /// Gives a list that this object has not given before, with only its reservations' keys.
+  void fetch(Done done) { fetch(std::move(done), {}); }
+
+ private:
+  void fetch(Done done, basil::Duration last_pause);
+  /// True if a list that is still valid has settled what to do.
+  bool take_from_shelf(const Done& done);
+
+  basil::Clock& clock_;
+  ListShelf& shelf_;
+  AskAlps ask_alps_;
+  std::shared_ptr<void> lock_;
+  basil::TimePoint last_given_{};
+  basil::Alarm alarm_{clock_};
+};
+
+}  // namespace stepd_hooks

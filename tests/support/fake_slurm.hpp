@@ -1,0 +1,104 @@
+#pragma once
+
+#include <atomic>
+#include <mutex>
+
+#include "select_cray/runtime/gate.hpp"
+
+namespace testing_support {
+
+/// The least of Slurm that a gate needs, which writes down what is asked of it. Whoever looks at it
+/// or calls a hook from another thread holds `mutex`, as Slurm's threads hold its locks.
+struct FakeSlurm final : select_cray::SlurmPort {
+  using JobId = select_cray::JobId;
+  using JobRecord = select_cray::JobRecord;
+  using Phase = JobRecord::Phase;
+
+  void start(select_cray::Gate& gate, std::uint32_t job, std::uint32_t nid, bool batch = true) {
+    const std::lock_guard lock{mutex};
+    jobs[JobId{job}] = {Phase::Configuring, 1000, batch, {basil::NodeId{nid}}, {}, true};
+    gate.prolog(JobId{job});
+  }
+  void end(select_cray::Gate& gate, std::uint32_t job) {
+    const std::lock_guard lock{mutex};
+    jobs.at(JobId{job}).phase = Phase::Completing;
+    gate.epilog(JobId{job});
+  }
+
+  [[nodiscard]] basil::TimePoint now() const override { return clock(); }
+  [[nodiscard]] bool in_control() const override { return controlling; }
+  void log(select_cray::Severity /*severity*/, const std::string& /*message*/) override {}
+  void with_locks(Access access, const std::function<void()>& work) override {
+    const std::lock_guard lock{mutex};
+    write_locks += access == Access::Write ? 1 : 0;
+    work();
+  }
+  std::string name_of_user(std::uint32_t uid) override { return uid == 1000 ? "ines" : "olga"; }
+  bool is_foreign_session(std::uint32_t /*uid*/, basil::PaggId /*session*/,
+                          const std::string& /*host*/) override {
+    return false;
+  }
+  std::optional<JobRecord> find(JobId job) override {
+    return jobs.contains(job) ? std::optional{jobs.at(job)} : std::nullopt;
+  }
+  select_cray::JobRequest request_of(JobId job) override {
+    const auto& record = jobs.at(job);
+    return {{},
+            {{record.nodes.front(), 2, 2}},
+            record.batch ? std::nullopt : std::optional{basil::PaggId{job.value()}}};
+  }
+  std::vector<JobId> jobs_on_nodes() override {
+    std::vector<JobId> ids;
+    for (const auto& [id, job] : jobs) {
+      if (job.phase != Phase::Pending && job.phase != Phase::Over) ids.push_back(id);
+    }
+    return ids;
+  }
+  select_cray::ScriptReport script_report(JobId /*job*/) override {
+    return select_cray::ScriptReport::Absent;
+  }
+  bool launch_has_left(JobId /*job*/) override { return true; }
+  void set_ticket(JobId job, const std::optional<basil::Ticket>& ticket) override {
+    jobs.at(job).ticket = ticket;
+  }
+  void set_reason(JobId job, const std::string& reason, bool tell_user) override {
+    if (tell_user) note("tell", job, ": " + reason);
+  }
+  void reopen_prolog(JobId job) override { jobs.at(job).phase = Phase::Configuring; }
+  void hand_over(JobId job, basil::Ticket ticket) override {
+    if (std::exchange(throws_once, false)) throw std::runtime_error{"a bug"};
+    set_ticket(job, ticket);
+  }
+  void end_prolog(JobId job, PrologEnd how) override {
+    jobs.at(job).in_prolog = false;
+    if (how != PrologEnd::Launch) return;
+    jobs.at(job).phase = Phase::Running;
+    note("launch", job);
+  }
+  void requeue(JobId job, bool /*hold*/, const std::string& reason) override {
+    note("requeue", job, ": " + reason);
+  }
+  void end_epilog(JobId job, bool /*never_launched*/) override {
+    jobs.at(job).phase = Phase::Over;
+    note("finish", job);
+  }
+  void suspend(JobId job) override { note("suspend", job); }
+  void resume(JobId job) override { note("resume", job); }
+  void restrict_nodes(const select_cray::Restrictions& given) override { restrictions = given; }
+  void wake_scheduler() override {}
+
+  void note(const std::string& what, JobId job, const std::string& detail = "") {
+    calls.push_back(what + " " + select_cray::batch_id_of(job) + detail);
+  }
+
+  std::function<basil::TimePoint()> clock = [] { return std::chrono::steady_clock::now(); };
+  std::atomic<bool> controlling = true;
+  std::mutex mutex;
+  std::map<JobId, JobRecord> jobs;
+  std::vector<std::string> calls;
+  select_cray::Restrictions restrictions;
+  std::size_t write_locks = 0;
+  bool throws_once = false;
+};
+
+}  // namespace testing_support
