@@ -22,6 +22,11 @@ struct spank_handle_start {
 };
 enum { kSpankMagic = 0x00a5a500 };
 
+static stepd_step_rec_t* step_of(spank_t spank) {
+  const struct spank_handle_start* handle = (const struct spank_handle_start*)spank;
+  return handle->magic == kSpankMagic ? handle->step : NULL;
+}
+
 static int64_t now_ms(void) {
   struct timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);
@@ -106,8 +111,7 @@ bool requeue_job(uint32_t job_id, int patience_ms) {
 
 /* Slurm sends the same message again after the hook, and slurmctld ignores that repeat. */
 bool report_script_end(spank_t spank, int patience_ms) {
-  const struct spank_handle_start* handle = (const struct spank_handle_start*)spank;
-  const stepd_step_rec_t* step = handle->magic == kSpankMagic ? handle->step : NULL;
+  const stepd_step_rec_t* step = step_of(spank);
   /* What happened to a script that never ran, or that Slurm has disowned, is Slurm's to say. */
   if (!step || step->aborted || !step->task || !step->task[0] || !step->task[0]->exited)
     return true;
@@ -120,4 +124,17 @@ bool report_script_end(spank_t spank, int patience_ms) {
   };
   int code = SLURM_SUCCESS;
   return tell_controller(REQUEST_COMPLETE_BATCH_SCRIPT, &request, patience_ms, &code);
+}
+
+/*
+ * slurmctld answers our report by telling the login node to end the job, and repeats that after a
+ * registration or a restart. The step daemon would then write "CANCELLED" into the output of a job
+ * that has finished. It writes such notices only on a step's first node.
+ */
+void without_cancel_notices(spank_t spank, void (*work)(void)) {
+  stepd_step_rec_t* step = step_of(spank);
+  const uint32_t node = step ? step->nodeid : 0;
+  if (step) step->nodeid = NO_VAL;
+  work();
+  if (step) step->nodeid = node;
 }

@@ -8,3 +8,4 @@ bool load_job(uint32_t job_id, int patience_ms, struct cray_job_record* record);
 bool requeue_job(uint32_t job_id, int patience_ms);
 /* From the exit hook of a batch step. */
 bool report_script_end(spank_t spank, int patience_ms);
+void without_cancel_notices(spank_t spank, void (*work)(void));

@@ -124,6 +124,6 @@ int slurm_spank_exit(spank_t spank, int argc, char** argv) {
   (void)argc;
   (void)argv;
   exit_handle = spank;
-  if (hooks) hooks->release();
+  if (hooks) without_cancel_notices(spank, hooks->release);
   return ESPANK_SUCCESS;
 }

@@ -49,9 +49,8 @@ class Transition {
   }
 
   [[nodiscard]] Step on(Asking state, const JobAnswered& event) const {
-    const auto give_up_at = confirm_by(facts_, state.since);
     if (!event.record && !state.controller_answered && now_ >= state.since + facts_.hook_limit / 4)
-      return {Looking{std::nullopt, facts_.user, now_, give_up_at}, {FetchList{}}};
+      return {Looking{std::nullopt, facts_.user, now_, state.since}, {FetchList{}}};
     // A job is CONFIGURING again while a new controller finds out whether it was launched. That
     // may end in a requeue, which is safe only as long as the script has not started.
     if (!event.record || event.record->phase == JobRecord::Phase::Configuring) {
@@ -68,30 +67,45 @@ class Transition {
     }
     if (!ticket->reservation) return {Running{}};
     if (age > kFreshTicket) {
-      return {Looking{ticket->reservation, ticket->user, now_, give_up_at},
+      return {Looking{ticket->reservation, ticket->user, now_, state.since},
               {UseTicket{*ticket}, FetchList{}}};
     }
     const ReservationKey key{*ticket->reservation, batch_id(), ticket->user};
+    const auto give_up_at = confirm_by(facts_, state.since);
     return {Confirming{key, give_up_at}, {UseTicket{*ticket}, Confirm{key, give_up_at}}};
   }
 
   [[nodiscard]] Step on(const Looking& state, const Listed& event) const {
-    if (!event.list) return {state, {FetchList{kAskAgainAfter}}};
+    if (!event.list) return look_again(state, kAskAgainAfter);
     std::vector<ReservationKey> ours;
     for (const auto& listed : event.list->reservations) {
       const ReservationKey wanted{state.id.value_or(listed.id), batch_id(), state.user};
-      if (!listed.batch_id.empty() && same_reservation(wanted, key_of(listed)))
+      if (!listed.batch_id.empty() && same_reservation(wanted, key_of(listed)) &&
+          (state.id ||
+           !is_younger(key_of(listed), *event.list, event.requested_at - state.asking_since))) {
         ours.push_back(wanted);
+      }
     }
     // The list may be one that another step daemon asked for a moment ago.
-    if (ours.size() == 1 && (state.id || event.requested_at >= state.since))
-      return {Confirming{ours.front(), state.give_up_at},
-              {Confirm{ours.front(), state.give_up_at}}};
-    if (event.requested_at < state.since + kVisibleAfter) return {state, {FetchList{100ms}}};
+    if (ours.size() == 1 && (state.id || event.requested_at >= state.since)) {
+      const auto give_up_at = confirm_by(facts_, state.asking_since);
+      return {Confirming{ours.front(), give_up_at}, {Confirm{ours.front(), give_up_at}}};
+    }
+    if (event.requested_at < state.since + kVisibleAfter) return look_again(state, 100ms);
     if (state.id)
       return refuse(fmt::format("ALPS no longer lists reservation {}", state.id->value()));
     return refuse(fmt::format(
         "slurmctld does not answer, and ALPS lists {} reservations for this job", ours.size()));
+  }
+
+  // A controller that has come back may have started the job anew, with another reservation.
+  static Step look_again(const Looking& state, Duration pause) {
+    if (state.id) return {state, {FetchList{pause}}};
+    return {state, {AskForJob{pause}}};
+  }
+
+  [[nodiscard]] Step on(const Looking& state, const JobAnswered& event) const {
+    return event.record ? on(Asking{state.asking_since}, event) : Step{state, {FetchList{}}};
   }
 
   [[nodiscard]] Step on(const Confirming& state, const ConfirmAnswered& event) const {
@@ -180,7 +194,8 @@ Step step(const StepFacts& facts, const StepState& state, const StepEvent& event
 
 TimePoint deadline_of(const StepFacts& facts, const StepState& state) {
   if (const auto* asking = std::get_if<Asking>(&state)) return confirm_by(facts, asking->since);
-  if (const auto* looking = std::get_if<Looking>(&state)) return looking->give_up_at;
+  if (const auto* looking = std::get_if<Looking>(&state))
+    return confirm_by(facts, looking->asking_since);
   if (const auto* confirming = std::get_if<Confirming>(&state)) return confirming->give_up_at;
   if (const auto* requeueing = std::get_if<Requeueing>(&state)) return requeueing->give_up_at;
   const auto* releasing = std::get_if<Releasing>(&state);

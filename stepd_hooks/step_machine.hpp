@@ -47,7 +47,7 @@ struct Looking {
   std::optional<basil::ReservationId> id;
   std::string user;
   TimePoint since;
-  TimePoint give_up_at;
+  TimePoint asking_since;
 };
 struct Confirming {
   ReservationKey key;

@@ -173,10 +173,10 @@ void Core::deliver(Owner owner, const Event& event) {
   const JobId id = job.facts.id;
   const bool may_reserve =
       std::holds_alternative<ReserveTurn>(event) || std::holds_alternative<Surveyed>(event);
-  auto [next, actions, leftover] =
-      step(job, event,
-           {now_, started_at_, settings(), options_.kill_wait, *hardware_, leftovers_.contains(id),
-            may_reserve ? survey_.obstacle(job.facts.nodes) : std::nullopt});
+  auto [next, actions, leftover] = step(
+      job, event,
+      {now_, started_at_, settings(), options_.kill_wait, options_.suspend_grace, *hardware_,
+       leftovers_.contains(id), may_reserve ? survey_.obstacle(job.facts.nodes) : std::nullopt});
 
   index(owner, job.facts, &job.state, next ? &*next : nullptr);
   if (next) {

@@ -13,6 +13,8 @@ struct CoreOptions {
   Duration kill_wait = std::chrono::seconds{30};
   /// If set, no job starts, for this reason. Ended jobs are still released.
   std::string misconfigured{};
+  /// How long Slurm lets a suspended job's script run on.
+  Duration suspend_grace = std::chrono::seconds{2};
 };
 
 struct Gauges {

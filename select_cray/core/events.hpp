@@ -21,7 +21,9 @@ struct SignalDue {
   int signal = 0;
 };
 /// Slurm has suspended the job. Its nodes are held until Switched.
-struct SuspendAsked {};
+struct SuspendAsked {
+  bool inherited = false;  ///< It was an earlier controller that Slurm told.
+};
 /// Somebody wants to resume the job. It stays suspended until Switched.
 struct ResumeAsked {
   bool caller_asks_again = false;  ///< As scontrol does. Otherwise the core resumes the job itself.

@@ -27,6 +27,8 @@ constexpr basil::Backoff kLaunchBackoff{50ms, 1s};
 constexpr Duration kStepdQuickRelease = 100ms;
 /// A step daemon usually releases within this time, which spares ALPS a second RELEASE.
 constexpr Duration kStepdHeadStart = 3s;
+/// For Slurm's message about a suspension to reach the step daemon.
+constexpr Duration kSuspendDelivery = 1s;
 constexpr Duration kReleaseAgainAfter = 250ms;
 constexpr Duration kKillAgainAfter = 30s;
 
@@ -62,8 +64,8 @@ class Transition {
       : job_{job}, situation_{situation}, settings_{situation.settings}, now_{situation.now} {}
 
   Step take(const JobState& state, const Event& event) && {
-    auto next = std::visit([this](const auto& from, const auto& what) { return on(from, what); },
-                           state, event);
+    auto next = std::visit(
+        [this](const auto& from, const auto& what) { return this->on(from, what); }, state, event);
     if (next && std::holds_alternative<Woken>(event)) note_if_overdue(*next);
     return {std::move(next), std::move(actions_), std::move(leftover_)};
   }
@@ -77,7 +79,11 @@ class Transition {
   // RESERVE. The core takes a job that it has not heard of for Running.
 
   Next on(const Running& /*state*/, const Started& event) {
-    if (!event.refusal.empty()) return put_back(std::nullopt, event.refusal);
+    if (!event.refusal.empty()) {
+      auto next = put_back(std::nullopt, event.refusal);
+      next.may_exist = event.inherited;
+      return next;
+    }
     if (job_.nodes.empty()) return launch(std::nullopt);
     if (event.inherited) return search({.may_exist = true, .inherited = true}, std::nullopt);
     return move_on({}, std::nullopt);
@@ -181,7 +187,7 @@ class Transition {
     return put_back(std::nullopt, "ALPS cannot reserve " + obstacle);
   }
 
-  Next put_back(std::optional<Holding> holding, const std::string& reason, bool hold = false) {
+  PutBack put_back(std::optional<Holding> holding, const std::string& reason, bool hold = false) {
     log(Severity::Error, reason);
     act(Requeue{job_.id, hold, reason});
     return PutBack{std::move(holding)};
@@ -280,7 +286,11 @@ class Transition {
 
   // Suspension. The script never runs while its reservation is switched out.
 
-  Next on(const Running& state, const SuspendAsked& /*event*/) {
+  Next on(const Running& state, const SuspendAsked& event) {
+    return Suspending{state.holding, now_ + situation_.suspend_grace + kSuspendDelivery,
+                      event.inherited};
+  }
+  Next on(const Suspending& state, const Woken& /*event*/) {
     return start_switch({state.holding}, SwitchAction::Out);
   }
   Next on(const Suspended& state, const SuspendAsked& /*event*/) {
@@ -292,6 +302,10 @@ class Transition {
 
   Next on(const Running& state, const ResumeAsked& event) {
     return on(Suspended{state.holding}, event);
+  }
+  Next on(const Suspending& state, const ResumeAsked& event) {
+    if (state.inherited) return on(Suspended{state.holding}, event);
+    return resume({.holding = state.holding, .caller_since = caller_in(event)});
   }
   Next on(const Suspended& state, const ResumeAsked& event) {
     return start_switch({.holding = state.holding, .caller_since = caller_in(event)},
@@ -327,7 +341,10 @@ class Transition {
     const bool out = state.under_way == SwitchAction::Out;
     if (out && event.outcome == basil::SwitchOutcome::Done) return stay_suspended(state);
     // If the undoing of a failed suspension fails too, ALPS has most likely switched nothing.
-    if (!out && (event.outcome || !state.undoing.empty())) return resume(state);
+    // Neither has an ALPS that is too old for SWITCH.
+    if (!out && (event.outcome || !state.undoing.empty() ||
+                 event.outcome.error().kind == basil::Error::Kind::Invalid))
+      return resume(state);
 
     const auto failure =
         fmt::format("ALPS did not {} reservation {}: {}", out ? "suspend" : "resume",
@@ -386,6 +403,7 @@ class Transition {
       if (!next.ending) next.ending = ending;
       return next;
     } else if constexpr (std::same_as<State, PutBack>) {
+      if (state.may_exist) return search({.may_exist = true}, ending);
       return release_if_held(state.holding, ending);
     } else {
       return end_after_launch(state.holding, ending, event);
@@ -557,6 +575,7 @@ Needs needs_of(const JobState& state, const basil::Settings& settings) {
   if (const auto* launching = std::get_if<Launching>(&state)) needs.wake = launching->check_at;
   if (const auto* running = std::get_if<Running>(&state); running != nullptr && running->holding)
     needs.list = running->signals_since;
+  if (const auto* suspending = std::get_if<Suspending>(&state)) needs.wake = suspending->stopped_at;
   if (const auto* resuming = std::get_if<Resuming>(&state)) needs.wake = resuming->resume_at;
   if (const auto* releasing = std::get_if<Releasing>(&state)) {
     needs.list = releasing->look_from;

@@ -67,6 +67,13 @@ struct Running {
   std::vector<int> signals{};      ///< To be sent once a list names the applications.
   TimePoint signals_since = kNever;
 };
+/// Slurm has suspended the job, and has yet to stop its script. An aprun that the script starts
+/// meanwhile would fail in a reservation that is switched out.
+struct Suspending {
+  std::optional<Holding> holding;
+  TimePoint stopped_at;
+  bool inherited = false;  ///< An earlier controller may have switched it out already.
+};
 /// SWITCH is under way.
 struct Switching {
   std::optional<Holding> holding;
@@ -87,6 +94,7 @@ struct Resuming {
 /// Slurm has been told to requeue the job, which has not run.
 struct PutBack {
   std::optional<Holding> holding;
+  bool may_exist = false;  ///< An earlier controller may have reserved for it.
 };
 /// The reservation is on its way out.
 struct Releasing {
@@ -102,7 +110,7 @@ struct Releasing {
 };
 
 using JobState = std::variant<Queued, Reserving, Searching, Confirming, Launching, Running,
-                              Switching, Suspended, Resuming, PutBack, Releasing>;
+                              Suspending, Switching, Suspended, Resuming, PutBack, Releasing>;
 
 struct Job {
   JobFacts facts;
@@ -116,6 +124,7 @@ struct Situation {
   TimePoint controller_started_at;
   const basil::Settings& settings;
   Duration kill_wait;
+  Duration suspend_grace;
   const HardwareTable& hardware;
   bool has_leftovers = false;  ///< A reservation with the job's batch id is being released.
   std::optional<std::string> obstacle{};  ///< Why waiting for one of its nodes is pointless.

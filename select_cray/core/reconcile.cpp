@@ -1,5 +1,7 @@
 #include "select_cray/core/reconcile.hpp"
 
+#include <unordered_set>
+
 namespace select_cray {
 namespace {
 
@@ -20,6 +22,7 @@ class Reconciler {
   Reconciliation run(const basil::Inventory& inventory) && {
     std::map<ReservationId, Nodes> nodes_of;
     for (const auto& node : inventory.nodes) {
+      listed_.insert(node.id.value());
       for (const auto id : node.reservations) nodes_of[id].push_back(node.id);
     }
     for (const auto& reservation : inventory.reservations) {
@@ -68,8 +71,11 @@ class Reconciler {
     // Its reply may be on the way.
     if (std::holds_alternative<Reserving>(state)) return note_surplus(key, nodes, facts.nodes);
 
-    const bool same_nodes =
-        nodes.size() == facts.nodes.size() && without(nodes, facts.nodes).empty();
+    // An inventory does not say who holds a node that is missing from it.
+    const bool same_nodes = without(nodes, facts.nodes).empty() &&
+                            std::ranges::none_of(without(facts.nodes, nodes), [this](NodeId node) {
+                              return listed_.contains(node.value());
+                            });
     if (would_adopt(state) && same_nodes && !ledger_.may_be_released(key.id, requested_at_) &&
         adopters_.insert(id).second) {
       result_.found.emplace_back(id, Found{key});
@@ -96,6 +102,7 @@ class Reconciler {
   const SlurmJobs& slurm_jobs_;
   const Jobs& jobs_;
   const Ledger& ledger_;
+  std::unordered_set<NodeId::Value> listed_;
   std::set<JobId> adopters_;
   Reconciliation result_;
 };

@@ -110,7 +110,7 @@ void Gate::replay() {
       continue;  // A hook will bring it, or has let it go.
     } else if (job.phase == Phase::Suspended) {
       if (ticket.reservation) holds_.hold(id, Cause::Suspending, job.nodes);
-      post(id, job, ticket.reservation ? Event{SuspendAsked{}} : Event{Launched{}});
+      post(id, job, ticket.reservation ? Event{SuspendAsked{true}} : Event{Launched{}});
     } else if (ticket.launch != TicketLaunch::Settled) {
       post(id, job, LaunchInherited{});
     } else {

@@ -31,6 +31,7 @@ CoreOptions configure(const RuntimeOptions& options, SlurmPort& slurm) {
   for (const auto& error : conf.errors) slurm.log(Severity::Error, error);
 
   CoreOptions result{std::move(conf.settings), options.nodes, options.kill_wait};
+  result.suspend_grace = options.suspend_grace;
   if (conf.errors.empty()) return result;
   slurm.log(Severity::Error,
             "no job starts until that is fixed and you run 'scontrol reconfigure'");

@@ -13,6 +13,7 @@ struct RuntimeOptions {
   std::string cray_conf;
   Nodes nodes;
   Duration kill_wait = std::chrono::seconds{30};
+  Duration suspend_grace{};
   /// Returns what is wrong with Slurm's own configuration, if anything.
   std::function<std::string()> check_setup{};
   /// Tells a new Accounting of the jobs that are running.

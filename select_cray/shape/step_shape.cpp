@@ -97,9 +97,9 @@ Result<std::vector<StepNode>> place_step(const StepShape& asked, std::span<const
 
   // The nodes that -w names come first, and then the roomiest that are free.
   auto& chosen = *allowed;
-  std::ranges::stable_sort(chosen, std::greater{}, [&](std::size_t index) {
+  std::ranges::sort(chosen, std::greater{}, [&](std::size_t index) {
     return std::tuple{shape.required_nodes.contains(job[index].name), !busy.contains(index),
-                      room_on(shape, job[index].reserved)};
+                      room_on(shape, job[index].reserved), job.size() - index};
   });
   chosen.resize(*count);
   std::ranges::sort(chosen);

@@ -1,8 +1,11 @@
 // The entry points of cray_srun.so: from srun's parsed options to ours. No exception gets past
 // them.
+#include <pthread.h>
+
 #include <algorithm>
 #include <csignal>
 #include <memory>
+#include <utility>
 
 #include "basil/client/ticket.hpp"
 #include "select_cray/slurm/library_directory.hpp"
@@ -149,10 +152,12 @@ void run(slurm_opt_t* options) noexcept {
   }
 }
 
-void export_reservation(std::uint32_t job_id) noexcept {
+std::uint32_t allocated_job = 0;
+
+void export_reservation_now() noexcept {
   ::unsetenv("BASIL_RESERVATION_ID");
   job_info_msg_t* jobs = nullptr;
-  if (slurm_load_job(&jobs, job_id, SHOW_ALL | SHOW_LOCAL) != SLURM_SUCCESS) return;
+  if (slurm_load_job(&jobs, allocated_job, SHOW_ALL | SHOW_LOCAL) != SLURM_SUCCESS) return;
   const char* const comment = jobs->record_count > 0 ? jobs->job_array[0].system_comment : nullptr;
   try {
     if (const auto ticket = basil::read_ticket(comment != nullptr ? comment : "");
@@ -162,6 +167,13 @@ void export_reservation(std::uint32_t job_id) noexcept {
     error("cray: %s", failure.what());
   }
   slurm_free_job_info_msg(jobs);
+}
+
+// For a job that has to wait, salloc calls its last hook before there is a reservation. So the
+// variable is set just as salloc forks the shell.
+void export_reservation(std::uint32_t job_id) noexcept {
+  if (std::exchange(allocated_job, job_id) == 0)
+    ::pthread_atfork(export_reservation_now, nullptr, nullptr);
 }
 
 constexpr cray_srun_api kApi{run, export_reservation};

@@ -15,6 +15,7 @@ using Phase = JobRecord::Phase;
 
 /// On a busy controller the queue of messages is never empty. A launch has left it by this age.
 constexpr time_t kLaunchSeconds = 5;
+constexpr time_t kSlowestLaunchSeconds = 120;
 
 job_record_t& record_of(JobId id) {
   auto* const job = find_job_record(id.value());
@@ -137,8 +138,10 @@ void FrontEndPort::hand_over(JobId id, basil::Ticket ticket) {
 void FrontEndPort::end_prolog(JobId id, PrologEnd how) {
   auto& job = record_of(id);
   if (how == PrologEnd::AlreadyLaunched) mark_as_launched(job);
-  // A front end's registration ends any batch job that it lacks and that was last heard of 5 s ago.
-  if (how != PrologEnd::JobEnded) job.time_last_active = time(nullptr);
+  // A front end's registration records any batch job as completed that it lacks and that was last
+  // heard of 5 s ago. A slurmd that is reconfiguring registers before it reads the launch.
+  if (how != PrologEnd::JobEnded)
+    job.time_last_active = time(nullptr) + (job.batch_flag != 0 ? kSlowestLaunchSeconds : 0);
   if (how == PrologEnd::Launch && runs_before_other_prologs()) prep_g_prolog_slurmctld(&job);
   if (job.prep_prolog_cnt > 0 && --job.prep_prolog_cnt > 0) return;
   if (std::exchange(job.prep_prolog_failed, false) && how != PrologEnd::JobEnded &&

@@ -21,6 +21,12 @@ std::string conf_path(const char* name) {
   return result;
 }
 
+Duration suspend_grace() {
+  constexpr std::string_view kKey = "suspend_grace_time=";
+  const char* const found = xstrcasestr(slurm_conf.preempt_params, kKey.data());
+  return std::chrono::seconds{found != nullptr ? std::strtol(found + kKey.size(), nullptr, 10) : 2};
+}
+
 }  // namespace
 
 FrontEndPort::FrontEndPort(bool has_prep) {
@@ -33,6 +39,7 @@ FrontEndPort::FrontEndPort(bool has_prep) {
                  .cray_conf = conf_path("cray.conf"),
                  .nodes = nodes_.all(),
                  .kill_wait = std::chrono::seconds{slurm_conf.kill_wait},
+                 .suspend_grace = suspend_grace(),
                  .check_setup =
                      [problem, plugstack] {
                        return problem.empty() ? missing_stepd_hooks(plugstack) : problem;

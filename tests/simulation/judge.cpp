@@ -60,7 +60,8 @@ void Judge::on_send(Call& call, const std::string& request) {
   }
   if (call.kind == Kind::Confirm)
     call.first_confirm = sender.confirming.insert(number_in(request, "pagg_id")).second;
-  if (call.kind == Kind::Release && sender.released.contains(call.holder_when_sent))
+  if (call.kind == Kind::Release && call.holder_when_sent != 0 &&
+      sender.released.contains(call.holder_when_sent))
     throw BrokenPromise{fmt::format("RELEASE of reservation {} was repeated", call.id)};
 
   // Waiting may cost so many lists a second. A CONFIRM or STATUS earns those that check its id.
@@ -84,8 +85,6 @@ void Judge::on_effect(Call& call, const mock_alps::Event& event) {
       if (alps_.machine.is_visible(reservation)) call.shown.push_back(reservation.serial);
     }
   }
-  if (event.kind == "answered" && call.kind == Kind::Release && holder_of(call.id) != nullptr)
-    call.shown.push_back(holder_of(call.id)->serial);
   const auto* reservation = holder_of(event.reservation);
   if (reservation == nullptr) return;
   if (event.kind == "reserved") on_reserved(call, *reservation);
@@ -97,8 +96,10 @@ void Judge::on_effect(Call& call, const mock_alps::Event& event) {
 void Judge::on_answer(const Call& call, const std::string& answer) {
   if (!answer.ends_with("</BasilResponse>\n") || !has(answer, "status=\"SUCCESS\"")) return;
   auto& sender = *call.sender;
-  if (call.kind == Kind::Release) sender.released.insert(call.shown.begin(), call.shown.end());
+  if (call.kind == Kind::Release) sender.released.insert(call.holder_when_sent);
   if (call.kind != Kind::List && call.kind != Kind::Inventory) return;
+  // A step daemon goes by one list, and remembers no earlier one.
+  if (sender.job) sender.knowledge->listed.clear();
   sender.knowledge->listed.insert(call.shown.begin(), call.shown.end());
   sender.knowledge->last_list_at = alps_.clock.now();
 }

@@ -41,7 +41,7 @@ int run(std::span<char*> arguments) {
         excused += tally.excuses.at(kind);
       }
     } catch (const std::exception& error) {
-      if (++failures <= 10)
+      if (++failures <= 20)
         fmt::print("seed {0}: {1}; replay it with: simulate --seed {0}\n", seed, error.what());
     }
   }

@@ -207,7 +207,11 @@ void World::disturb() {
 }
 
 void World::disturb_jobs(Slurmctld& slurm) {
-  if (slurm.jobs().empty() || chance(35)) return slurm.submit(1 + below(3), chance(20));
+  // A longer queue would only be worked off after the trouble has ended.
+  const auto pending = std::ranges::count_if(
+      slurm.jobs(), [](const auto& entry) { return entry.second.phase == Phase::Pending; });
+  if (slurm.jobs().empty() || (pending < 3 && chance(40)))
+    return slurm.submit(1 + below(3), chance(20));
   std::vector<JobId> active;
   for (const auto& [id, job] : slurm.jobs()) {
     if (job.phase != Phase::Over && (job.phase != Phase::Pending || chance(20)))

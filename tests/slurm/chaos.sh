@@ -2,7 +2,8 @@
 # Everything at once, on real daemons. CHAOS_SEED and CHAOS_SECONDS give another run. The seed fixes
 # the choices and not their timing, so a failure may take several runs to come back.
 #
-# slurmctld is never killed here, because Slurm itself then runs again what it had not saved.
+# Two of Slurm's own faults are left out, which docs/architecture.md describes. slurmctld is never
+# killed, and it is never stopped while slurmd is still busy with a reconfigure.
 
 # pick WORD...: sets $picked. A subshell would not advance RANDOM.
 pick() {
@@ -21,14 +22,23 @@ submit_a_job() {
 # on_a_job STATES COMMAND...: the job may have moved on, so the command may fail.
 on_a_job() {
   local jobs
-  mapfile -t jobs < <(squeue -h -t "$1" -o %i | grep -vx "$bystander")
+  mapfile -t jobs < <(squeue -h -t "$1" -o %i | sed "/^$bystander\$/d")
   ((${#jobs[@]} > 0)) || return 0
   pick "${jobs[@]}"
   echo "$picked" >>"by.${*: -1}"
   "${@:2}" "$picked" || true
 }
 
+slurmd_is_ready() { ! prints "${replaced_slurmd:-}" cluster-daemon pid slurmd && timeout 1 scontrol show slurmd >/dev/null; }
+
+reconfigure() {
+  patience=90 eventually slurmd_is_ready
+  replaced_slurmd=$(cluster-daemon pid slurmd)
+  scontrol reconfigure
+}
+
 restart() {
+  patience=90 eventually slurmd_is_ready
   cluster-daemon stop "$1"
   pick 0 0 1 3
   sleep "$picked"
@@ -47,7 +57,7 @@ resume_all() { squeue -h -t S -o %i | xargs -r -n 1 scontrol resume || true; }
 
 disturb() {
   case $((RANDOM % 40)) in
-    0 | 1 | 2) scontrol reconfigure ;;
+    0 | 1 | 2) reconfigure ;;
     3) restart slurmctld ;;
     4) restart slurmd ;;
     5 | 6 | 7 | 8) add_a_fault ;;
@@ -70,10 +80,10 @@ expect_a_true_record() {
   # A job that was requeued by hand may have run any part of its script before.
   if named_in "$job" requeue; then notes="started${notes##*started}"; fi
   expect_eq "job $job: $notes, $outcome" \
-    "job $job: started finished, $( ((job % 3 == 0)) && echo COMPLETED || echo FAILED) $((job % 3 * 256))"
+    "job $job: started finished, $( ((job % 3 == 0)) && echo COMPLETED || echo FAILED) $((job % 3)):0"
 }
 
-# cluster: --nodes 12 --cleanup-delay 0.5 --requeue-delay 5 --cray ApbasilTimeout=4 --cray InventoryInterval=5 --slurm KillWait=2 --slurm MinJobAge=3600 --mock --fault=reuse-ids
+# cluster: --nodes 12 --cleanup-delay 0.5 --requeue-delay 5 --cray ApbasilTimeout=4 --cray InventoryInterval=5 --slurm KillWait=2 --slurm SchedulerParameters=batch_sched_delay=0,nohold_on_prolog_fail --slurm MinJobAge=3600 --mock --fault=reuse-ids
 no_daemon_crashes_and_no_promise_breaks() {
   start_bystander
   RANDOM=${CHAOS_SEED:-1}

@@ -91,6 +91,21 @@ a_reserve_that_is_answered_during_a_reconfigure_still_runs_its_script() {
   expect_eq "$(stat_of calls.RESERVE)" 1
 }
 
+# cluster: --nodes 1
+a_launch_that_waits_for_a_reconfiguring_slurmd_still_runs_its_script() {
+  # slurmd reads no launch until this client has had its turn.
+  slurmd=$(cluster-daemon pid slurmd)
+  job=$(submit --hold 'aprun -q echo ran')
+  exec {client}<>"/dev/tcp/127.0.0.1/$(sed -n 's/^SlurmdPort=//p' "$SLURM_CONF")"
+  kill -HUP "$slurmd"
+  scontrol release "$job"
+  eventually is "$job" RUNNING
+  stays 6 is "$job" RUNNING
+  exec {client}>&-
+  eventually is "$job" COMPLETED
+  expect_eq "$(<"$job.out")" ran
+}
+
 # cluster: --nodes 24 --requeue-delay 5
 every_script_runs_once_through_a_storm_of_reconfigures() {
   for _ in {1..12}; do

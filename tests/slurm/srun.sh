@@ -88,7 +88,9 @@ srun_outside_a_job_gets_an_allocation_first() {
 srun_works_in_sallocs_shell() {
   shown='echo $BASIL_RESERVATION_ID $SLURM_TASKS_PER_NODE; srun printenv MOCK_ALPS_NID | sort'
   expect_eq "$(BASIL_RESERVATION_ID=9 setsid -w salloc -Q -N2 -n3 sh -c "$shown" | xargs)" "1 2,1 0 0 1"
-  expect_eq "$(SHELL=/bin/sh setsid -w salloc -Q -N1 <<<"$shown" | xargs)" "2 64 0"
+  # This one has to wait for its node.
+  submit -N2 'sleep 2' >/dev/null
+  expect_eq "$(SHELL=/bin/sh setsid -w salloc -Q -N1 --dependency=afterany:2 <<<"$shown" | xargs)" "3 64 0"
 }
 
 # cluster: --nodes 1 --slurm CliFilterPlugins=cli_filter/user_defaults

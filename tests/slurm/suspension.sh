@@ -35,6 +35,18 @@ a_job_that_is_resumed_between_two_apruns_runs_the_second() {
 }
 
 # cluster: --nodes 1
+a_job_that_starts_apruns_while_slurm_suspends_it_loses_none() {
+  job=$(submit 'until [ -e go ]; do aprun -q true || exit; touch began; sleep 0.1; done')
+  eventually test -e began
+  scontrol suspend "$job"
+  scontrol reconfigure
+  eventually has_had "$job" suspended
+  touch go
+  scontrol resume "$job"
+  eventually is "$job" COMPLETED
+}
+
+# cluster: --nodes 1
 a_failed_suspension_resumes_the_job_and_says_why() {
   start_application
   mock-alps fault add permanent --method SWITCH

@@ -20,12 +20,19 @@ a_finished_job_waits_in_its_stepd_until_alps_lets_go() {
   start_bystander
   finish_a_job -N2
   is "$job" COMPLETING
-  until is_dead "$stepd"; do sleep 0.05; done
+  eventually is_dead "$stepd"
   expect_eq "$(history_of "$job")" "reserved confirmed claimed claim-ended released gone"
   expect_it_completed_once
   expect_eq "$(stat_of apkill)" 0
   expect_eq "$(stat_of calls.RELEASE)" 1
   expect_eq "$(stat_of queries.ENGINE)" 2 # The controller's, and that of "salps nodes".
+}
+
+# cluster: --nodes 1 --cleanup-delay 6
+a_reconfigure_during_the_wait_leaves_the_jobs_output_alone() {
+  finish_a_job
+  scontrol reconfigure
+  expect_it_completed_once
 }
 
 # cluster: --nodes 1 --cleanup-delay 6 --accounting
@@ -81,7 +88,7 @@ a_script_that_ends_while_the_controller_is_down_is_released_and_keeps_its_status
 slow_lists_never_cost_the_next_holder_of_an_id() {
   mock-alps fault add latency --method INVENTORY --seconds 1.5
   finish_a_job
-  until has_had "$job" gone; do :; done
+  eventually has_had "$job" gone
   expect_eq "$(basilctl reserve --nodes 1 --batch-id other --json | jq .id)" 1
   expect_it_completed_once
   expect_eq "$(history_of other)" reserved

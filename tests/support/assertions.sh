@@ -50,9 +50,11 @@ process_state() { ps -o stat= -p "$1" | cut -c1; }
 is_dead() { [[ $(process_state "$1") == @(|Z) ]]; }
 
 show_evidence() {
+  set +e
+  trap - ERR
   [[ -z ${MOCK_ALPS_SOCKET:-} ]] || mock-alps events | tail -n 40
   [[ -n ${CLUSTER_DIR:-} ]] || return 0
-  timeout 5 squeue -t all -o '%i %T %N %r' | head -n 20
+  timeout 5 squeue -t all -o '%i %T %N %r' | grep -v COMPLETED | head -n 40
   timeout 5 sinfo -N -o '%N %T %E' | head -n 20
   find . -name 'sanitizer.*' -exec head -n 60 {} +
   local log

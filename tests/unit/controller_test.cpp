@@ -197,7 +197,7 @@ TEST(Controller, NeverSwitchesAReservationWhoseIdIsAnothersNow) {
   site.occupy(0, "8");
   ASSERT_EQ(site.gate.suspend(JobId{7}), Gate::Verdict::Allow);
   site.slurm.jobs.at(JobId{7}).phase = Phase::Suspended;
-  site.run_for(1s);
+  site.run_for(5s);
   EXPECT_EQ(site.calls("SWITCH"), 0U);
   EXPECT_THAT(site.slurm.calls, Contains(HasSubstr("it no longer exists")));
   EXPECT_THAT(site.slurm.calls, Contains("resume 7"));
