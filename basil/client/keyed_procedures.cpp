@@ -142,6 +142,8 @@ class Switching : public std::enable_shared_from_this<Switching> {
   }
 
   void on_switch(const Result<ReservationStatus>& reply) {
+    if ((reply || reply.error().outcome_unknown()) && task_.on_maybe_switched)
+      task_.on_maybe_switched();
     // A final refusal of the second SWITCH IN may only say that there is nothing left to switch.
     if (accepted_ && (reply || reply.error().refused_for_good())) return done_(SwitchOutcome::Done);
     if (!reply) return on_error(reply.error());

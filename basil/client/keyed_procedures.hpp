@@ -26,6 +26,8 @@ struct SwitchTask {
   SwitchAction action = SwitchAction::Out;
   Duration patience = std::chrono::seconds{35};
   Abandoned abandoned{};
+  /// Called when ALPS may have taken a SWITCH, which can then take effect even if the task fails.
+  std::function<void()> on_maybe_switched{};
 };
 
 enum class SwitchOutcome : std::uint8_t { Done, ReservationGone };

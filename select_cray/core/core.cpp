@@ -34,7 +34,7 @@ Actions Core::on_news(const News& news, TimePoint now) {
   if (!jobs_.contains(news.facts.id)) {
     // A ticket is from an earlier controller's time, so its reservation is old enough to be listed.
     const auto holding =
-        news.ticket ? std::optional{Holding{*news.ticket, now, now}} : std::nullopt;
+        news.ticket ? std::optional{Holding{*news.ticket, started_at_, started_at_}} : std::nullopt;
     add(news.facts.id, {news.facts, Running{holding}});
   }
   deliver(news.facts.id, news.event);

@@ -48,6 +48,7 @@ struct ConfirmAnswered {
 };
 struct SwitchAnswered {
   basil::Result<basil::SwitchOutcome> outcome;
+  bool maybe_switched = false;  ///< ALPS may have taken a SWITCH, whatever the outcome says.
 };
 struct ReleaseAnswered {
   basil::Result<basil::Released> reply;

@@ -291,7 +291,8 @@ class Transition {
                       event.inherited};
   }
   Next on(const Suspending& state, const Woken& /*event*/) {
-    return start_switch({state.holding}, SwitchAction::Out);
+    return start_switch({.holding = state.holding, .untouched = !state.inherited},
+                        SwitchAction::Out);
   }
   Next on(const Suspended& state, const SuspendAsked& /*event*/) {
     return start_switch({state.holding}, SwitchAction::Out);
@@ -328,7 +329,7 @@ class Transition {
 
   Next start_switch(Switching state, SwitchAction action) {
     state.under_way = state.wanted = action;
-    if (state.holding) {
+    if (state.holding && (action == SwitchAction::Out || !state.untouched)) {
       act(Switch{job_.id, state.holding->key, action});
       return state;
     }
@@ -337,13 +338,12 @@ class Transition {
 
   Next on(Switching state, const SwitchAnswered& event) {
     if (state.ending) return release_if_held(state.holding, *state.ending);
+    state.untouched = state.untouched && !event.maybe_switched;
     if (state.wanted != state.under_way) return start_switch(state, state.wanted);
     const bool out = state.under_way == SwitchAction::Out;
     if (out && event.outcome == basil::SwitchOutcome::Done) return stay_suspended(state);
-    // If the undoing of a failed suspension fails too, ALPS has most likely switched nothing.
-    // Neither has an ALPS that is too old for SWITCH.
-    if (!out && (event.outcome || !state.undoing.empty() ||
-                 event.outcome.error().kind == basil::Error::Kind::Invalid))
+    // An ALPS that is too old for SWITCH has switched nothing out.
+    if (!out && (event.outcome || event.outcome.error().kind == basil::Error::Kind::Invalid))
       return resume(state);
 
     const auto failure =

@@ -79,6 +79,7 @@ struct Switching {
   std::optional<Holding> holding;
   basil::SwitchAction under_way = basil::SwitchAction::Out;
   basil::SwitchAction wanted = basil::SwitchAction::Out;
+  bool untouched = false;                   ///< ALPS cannot have switched it out so far.
   std::optional<TimePoint> caller_since{};  ///< Somebody keeps asking Slurm to resume the job.
   std::string undoing{};                    ///< Why a suspension failed, if this switch undoes it.
   std::optional<Ending> ending{};

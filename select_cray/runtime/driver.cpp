@@ -138,11 +138,17 @@ void Driver::perform(const Confirm& call) {
 }
 
 void Driver::perform(const Switch& call) {
+  const auto maybe_switched = std::make_shared<bool>(false);
   basil::switch_reservation(
-      client_, {.key = call.key, .action = call.action, .abandoned = abandonment_of(call.job)},
-      [this, job = call.job](basil::Result<basil::SwitchOutcome> outcome) {
+      client_,
+      {.key = call.key,
+       .action = call.action,
+       .abandoned = abandonment_of(call.job),
+       .on_maybe_switched = [maybe_switched] { *maybe_switched = true; }},
+      [this, job = call.job, maybe_switched](basil::Result<basil::SwitchOutcome> outcome) {
         abandoned_.erase(job);
-        take(core_.on_answer(job, SwitchAnswered{std::move(outcome)}, clock_.now()));
+        take(core_.on_answer(job, SwitchAnswered{std::move(outcome), *maybe_switched},
+                             clock_.now()));
       });
 }
 

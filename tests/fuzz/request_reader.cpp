@@ -7,9 +7,12 @@
 extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
   testing_support::VirtualAlps alps{testing_support::tiny_nodes(3)};
   alps.occupy(0);
-  alps.service.basil({data, size}, {}, [](const mock_alps::Answer& answer) {
+  bool answered = false;
+  alps.service.basil({data, size}, {}, [&](const mock_alps::Answer& answer) {
+    answered = true;
     const auto reply = basil::parse_reply(answer.text);
     if (!reply && reply.error().kind != basil::Error::Kind::Refused) std::abort();
   });
+  if (!answered) std::abort();
   return 0;
 }

@@ -60,8 +60,7 @@ void Judge::on_send(Call& call, const std::string& request) {
   }
   if (call.kind == Kind::Confirm)
     call.first_confirm = sender.confirming.insert(number_in(request, "pagg_id")).second;
-  if (call.kind == Kind::Release && call.holder_when_sent != 0 &&
-      sender.released.contains(call.holder_when_sent))
+  if (call.kind == Kind::Release && sender.released.contains(call.holder_when_sent))
     throw BrokenPromise{fmt::format("RELEASE of reservation {} was repeated", call.id)};
 
   // Waiting may cost so many lists a second. A CONFIRM or STATUS earns those that check its id.
@@ -96,7 +95,8 @@ void Judge::on_effect(Call& call, const mock_alps::Event& event) {
 void Judge::on_answer(const Call& call, const std::string& answer) {
   if (!answer.ends_with("</BasilResponse>\n") || !has(answer, "status=\"SUCCESS\"")) return;
   auto& sender = *call.sender;
-  if (call.kind == Kind::Release) sender.released.insert(call.holder_when_sent);
+  if (call.kind == Kind::Release && call.holder_was_listed)
+    sender.released.insert(call.holder_when_sent);
   if (call.kind != Kind::List && call.kind != Kind::Inventory) return;
   // A step daemon goes by one list, and remembers no earlier one.
   if (sender.job) sender.knowledge->listed.clear();
@@ -195,10 +195,10 @@ void Judge::on_script_start(JobId job, std::uint64_t session) {
     throw BrokenPromise{fmt::format("job {} runs unconfirmed", job.value())};
 }
 
-void Judge::on_resumption(Attempt attempt, bool suspension_failed) {
+void Judge::on_resumption(Attempt attempt) {
   for (const auto& [id, reservation] : alps_.machine.reservations()) {
     const auto origin = made(reservation);
-    if (origin.attempt != attempt || !origin.handed_over || suspension_failed ||
+    if (origin.attempt != attempt || !origin.handed_over ||
         reservation.activity == Activity::Running) {
       continue;
     }

@@ -86,7 +86,7 @@ class Judge {
   void on_hand_over(JobId job, Attempt attempt, ReservationId id, const Nodes& nodes);
   void on_script_start(JobId job, std::uint64_t session);
   void on_suspension(Attempt attempt) { suspended_.insert(attempt); }
-  void on_resumption(Attempt attempt, bool suspension_failed);
+  void on_resumption(Attempt attempt);
   void on_warning(Attempt attempt) { warned_.insert(attempt); }
   void on_apkill(mock_alps::Apid apid, int signal) const;
   void on_finish(JobId job, Attempt attempt) const;

@@ -50,6 +50,13 @@ void World::remove_script(Attempt attempt) {
   });
 }
 
+bool World::has_forgotten_script(JobId job) const {
+  return std::ranges::any_of(forgotten, [&](Attempt attempt) {
+    return attempts.at(attempt) == job &&
+           (scripts.contains(attempt) || launches_on_their_way.contains(attempt));
+  });
+}
+
 Script* World::script_of(Attempt attempt) const {
   const auto found = scripts.find(attempt);
   return found == scripts.end() ? nullptr : found->second.get();
@@ -119,7 +126,8 @@ void Script::start_application() {
 
 bool Script::is_suspended() const {
   const auto* slurm = world_.controller();
-  const SavedJob& job = slurm != nullptr ? static_cast<const SavedJob&>(slurm->jobs().at(job_)) : world_.saved_jobs.at(job_);
+  const SavedJob& job = slurm != nullptr ? static_cast<const SavedJob&>(slurm->jobs().at(job_))
+                                         : world_.saved_jobs.at(job_);
   return job.attempt == attempt_ && job.phase == Phase::Suspended;
 }
 

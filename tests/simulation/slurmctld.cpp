@@ -118,6 +118,10 @@ void Slurmctld::schedule() {
   }
   for (auto& [id, job] : jobs_) {
     if (job.phase != Phase::Pending || job.size > free.size() || now() < job.eligible_at) continue;
+    // A killed controller may have forgotten a launch. Slurm knows scripts only by their job's id,
+    // and would mistake that one for the next attempt's. That is its own fault, and not staged
+    // here.
+    if (world_.has_forgotten_script(id)) continue;
     Nodes nodes;
     while (nodes.size() < job.size) nodes.push_back(free.extract(free.begin()).value());
     world_.trace(fmt::format("job {} gets {} nodes from {}", id.value(), nodes.size(),
@@ -227,7 +231,6 @@ void Slurmctld::suspend_job(JobId id) {
     if (gate_.suspend(id) != Gate::Verdict::Allow) return;
     world_.trace(fmt::format("job {} is suspended", id.value()));
     job.phase = Phase::Suspended;
-    job.suspension_failed = false;
     world_.judge.on_suspension(job.attempt);
   });
 }
@@ -242,7 +245,7 @@ void Slurmctld::resume_job(JobId id, unsigned tries, Duration pause) {
     if (verdict != Gate::Verdict::Allow) return;
     world_.trace(fmt::format("job {} is resumed", id.value()));
     job.phase = Phase::Running;
-    world_.judge.on_resumption(job.attempt, job.suspension_failed);
+    world_.judge.on_resumption(job.attempt);
   });
 }
 
@@ -269,12 +272,7 @@ SlurmsJob& Slurmctld::change(JobId id) {
   return jobs_.at(id);
 }
 
-void Slurmctld::log(Severity /*severity*/, const std::string& message) {
-  world_.trace(message);
-  if (message.find(": ALPS did not suspend") != std::string::npos)
-    jobs_.at(JobId{static_cast<std::uint32_t>(std::stoul(message.substr(4)))}).suspension_failed =
-        true;
-}
+void Slurmctld::log(Severity /*severity*/, const std::string& message) { world_.trace(message); }
 
 void Slurmctld::with_locks(Access access, const std::function<void()>& work) {
   if (std::exchange(locks_, access)) throw BrokenPromise{"Slurm's locks were taken twice"};

@@ -172,6 +172,7 @@ void World::stop_controller() {
       if (saved.attempt == job.attempt && saved.phase == job.phase && saved.ticket == job.ticket)
         continue;
       rolled_back.insert(saved.attempt);
+      if (saved.attempt != job.attempt) forgotten.insert(job.attempt);
       succeeded.erase(id);
     }
   } else {

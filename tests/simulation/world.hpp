@@ -49,7 +49,6 @@ struct SlurmsJob : SavedJob {
   bool in_epilog = false;
   bool launch_queued = false;
   bool reported = false;  ///< By the login node, to this controller.
-  bool suspension_failed = false;
 };
 
 class World;
@@ -114,6 +113,7 @@ class World final : public Truth {
   void start_shell(JobId job, Attempt attempt);
   void terminate(Attempt attempt);
   void remove_script(Attempt attempt);
+  [[nodiscard]] bool has_forgotten_script(JobId job) const;
   [[nodiscard]] Script* script_of(Attempt attempt) const;
 
  private:
@@ -133,6 +133,7 @@ class World final : public Truth {
   std::set<Attempt> ended;  ///< By Slurm or by their scripts, even if Slurm has since forgotten.
   std::set<Attempt> ran;
   std::set<Attempt> rolled_back;  ///< A killed controller had not saved their latest state.
+  std::set<Attempt> forgotten;    ///< It had not even saved their start.
   std::set<JobId> succeeded;      ///< Slurm has heard that their scripts ended well.
 
   MemoryShelf shelf;

@@ -74,7 +74,7 @@ named_in() { grep -qsx "$1" "by.$2"; }
 
 expect_a_true_record() {
   local job=$1 notes outcome
-  notes=$(cat "notes.$job" 2>/dev/null | xargs || true)
+  notes=$(xargs 2>/dev/null <"notes.$job" || true)
   outcome="$(job_field "$job" State) $(job_field "$job" exit_code)"
   if named_in "$job" scancel && [[ $outcome == CANCELLED* ]]; then return; fi
   # A job that was requeued by hand may have run any part of its script before.
