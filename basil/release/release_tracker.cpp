@@ -33,7 +33,7 @@ Duration list_interval(std::size_t listed, std::size_t waiting, bool thrifty) {
 void ReleaseTracker::watch(ReleaseTarget target, TimePoint now) {
   const auto id = target.id;
   forget(id);
-  // Trouble that nobody has looked at since says nothing about lists today.
+  // Lists may have failed long ago, while nobody has waited since. Give them a new chance.
   if (waits_.empty() && !list_in_flight_ && now >= next_list_) blind_from_ = kNever;
   auto& wait = waits_.emplace(id, Wait{std::move(target), ++last_serial_, now}).first->second;
   enqueue(wait,
@@ -119,7 +119,7 @@ bool ReleaseTracker::on_release(const ReleaseCall& call, const Result<Released>&
   } else {
     // The request may have worked all the same, so look again before repeating it.
     wait.progress.last_error = reply.error();
-    // If RELEASE fails too, it is ALPS that is down, and a list should be first when it returns.
+    // Both lists and RELEASE fail, so ALPS is down. When it returns, check the id in a list first.
     if (!lists_refused_ && !lists_work(now) && !wait.target.batch_id.empty())
       blind_from_ = now + policy_.list_patience;
     const auto retries =
@@ -202,7 +202,7 @@ bool ReleaseTracker::survives(Wait& wait, const Reservation* listed, TimePoint r
 
   if (listed == nullptr) {
     if (after_shown) return false;
-    // Perhaps it is only not visible yet. RELEASE settles that, and nobody else is waiting to.
+    // A new reservation can be missing from a list. The answer to RELEASE says whether it exists.
     if (wait.queue == &ReleaseTracker::unchecked_) {
       enqueue(wait, &ReleaseTracker::unreleased_, wait.progress.last_error ? wait.due : now);
     }

@@ -43,9 +43,9 @@ std::vector<std::string> environment_with(const std::vector<std::string>& settin
   return entries;
 }
 
-class Flock {
+class PeProcesses {
  public:
-  Flock(std::string apid, const Link& link) : apid_{std::move(apid)}, link_{link} {}
+  PeProcesses(std::string apid, const Link& link) : apid_{std::move(apid)}, link_{link} {}
 
   void start(const AprunOptions& options, std::span<const std::string> shares) {
     std::vector<std::vector<std::string>> placed;
@@ -170,20 +170,21 @@ class Flock {
   std::set<int> signals_;
 };
 
-void tend(Flock& flock, const Link& link, const sigset_t& blocked) {
+void forward_signals_until_all_end(PeProcesses& processes, const Link& link,
+                                   const sigset_t& blocked) {
   std::array<pollfd, 2> sources{
       {{::signalfd(-1, &blocked, SFD_CLOEXEC), POLLIN, 0}, {link.descriptor(), POLLIN, 0}}};
   auto& [signals, server] = sources;
-  for (flock.notice_endings(); flock.running(); flock.notice_endings()) {
+  for (processes.notice_endings(); processes.running(); processes.notice_endings()) {
     if (::poll(sources.data(), sources.size(), -1) < 0) continue;
     if (signalfd_siginfo info{}; signals.revents != 0 &&
                                  ::read(signals.fd, &info, sizeof info) > 0 &&
                                  info.ssi_signo != SIGCHLD) {
-      flock.signal(static_cast<int>(info.ssi_signo));
+      processes.signal(static_cast<int>(info.ssi_signo));
     }
     if (server.revents == 0) continue;
     const auto frame = link.receive();
-    flock.signal(frame ? to_number<int>(frame->payload).value_or(SIGKILL) : SIGKILL);
+    processes.signal(frame ? to_number<int>(frame->payload).value_or(SIGKILL) : SIGKILL);
     if (!frame) server.fd = -1;
   }
 }
@@ -193,26 +194,26 @@ void tend(Flock& flock, const Link& link, const sigset_t& blocked) {
 int run_application(const AprunOptions& options, const Link& link, const std::string& placement,
                     const sigset_t& blocked) {
   const auto words = fields_of(placement, ' ');
-  Flock flock{words.front(), link};
+  PeProcesses processes{words.front(), link};
   bool started = true;
   try {
-    flock.start(options, std::span{words}.subspan(1));
+    processes.start(options, std::span{words}.subspan(1));
   } catch (const Refusal& refusal) {
     std::fprintf(stderr, "aprun: %s\naprun: Apid %s: Exiting due to errors. Application aborted\n",
                  refusal.what(), words.front().c_str());
-    flock.signal(SIGKILL);
+    processes.signal(SIGKILL);
     started = false;
   }
-  tend(flock, link, blocked);
-  flock.signal(SIGKILL);  // Whatever the PEs left running.
+  forward_signals_until_all_end(processes, link, blocked);
+  processes.signal(SIGKILL);  // Whatever the PEs left running.
 
   // The server hangs up once it has dropped the claim, so the script's next aprun finds it free.
-  const int status = started ? flock.status() : 1;
+  const int status = started ? processes.status() : 1;
   link.send(FrameType::Exit, to_string(status));
   while (link.receive()) {
   }
-  flock.reap();
-  if (started && !options.quiet) flock.print_closing_lines();
+  processes.reap();
+  if (started && !options.quiet) processes.print_closing_lines();
   return status;
 }
 

@@ -157,8 +157,8 @@ basil::Abandoned Driver::abandonment_of(JobId job) {
 }
 
 void Driver::perform(const Release& call) {
-  client_.release(call.id, std::nullopt, [this, call](basil::Result<basil::Released> reply) {
-    take(core_.on_released(call, std::move(reply), clock_.now()));
+  client_.release(call.id, std::nullopt, [this, call](const basil::Result<basil::Released>& reply) {
+    take(core_.on_released(call, reply, clock_.now()));
   });
 }
 

@@ -87,9 +87,8 @@ Result<std::uint32_t> settle_counts(StepShape& shape, std::uint32_t allowed) {
 
 }  // namespace
 
-Result<std::vector<StepNode>> place_step(const StepShape& asked, std::span<const JobNode> job,
+Result<std::vector<StepNode>> place_step(StepShape shape, std::span<const JobNode> job,
                                          const std::set<std::size_t>& busy) {
-  auto shape = asked;
   auto allowed = allowed_nodes(shape, job);
   if (!allowed) return tl::unexpected{allowed.error()};
   const auto count = settle_counts(shape, static_cast<std::uint32_t>(allowed->size()));
@@ -123,6 +122,7 @@ Result<std::vector<StepNode>> place_step(const StepShape& asked, std::span<const
   }
   const auto tasks = sum(as_the_job) == shape.tasks ? as_the_job : spread_evenly(shape.tasks, room);
   std::vector<StepNode> step;
+  step.reserve(chosen.size());
   for (std::size_t at = 0; at < chosen.size(); ++at) step.push_back({chosen[at], tasks[at]});
   return step;
 }

@@ -40,8 +40,7 @@ struct StepNode {
 
 /// The step's nodes, in the job's order. ALPS runs one application on a node at a time, so those
 /// whose indexes are in `busy` are passed over.
-basil::Result<std::vector<StepNode>> place_step(const StepShape& shape,
-                                                std::span<const JobNode> job,
+basil::Result<std::vector<StepNode>> place_step(StepShape shape, std::span<const JobNode> job,
                                                 const std::set<std::size_t>& busy = {});
 
 /// aprun's options for the placement. aprun cannot state an uneven layout for one program, so there

@@ -143,7 +143,8 @@ void FrontEndPort::end_prolog(JobId id, PrologEnd how) {
   if (how != PrologEnd::JobEnded)
     job.time_last_active = time(nullptr) + (job.batch_flag != 0 ? kSlowestLaunchSeconds : 0);
   if (how == PrologEnd::Launch && runs_before_other_prologs()) prep_g_prolog_slurmctld(&job);
-  if (job.prep_prolog_cnt > 0 && --job.prep_prolog_cnt > 0) return;
+  if (job.prep_prolog_cnt > 0) --job.prep_prolog_cnt;
+  if (job.prep_prolog_cnt > 0) return;
   if (std::exchange(job.prep_prolog_failed, false) && how != PrologEnd::JobEnded &&
       job_requeue(slurm_conf.slurm_user_id, job.job_id, nullptr, false, 0) != SLURM_SUCCESS) {
     refuse(job, "PrologSlurmctld failed");
@@ -166,7 +167,8 @@ void FrontEndPort::requeue(JobId id, bool hold, const std::string& reason) {
 void FrontEndPort::end_epilog(JobId id, bool never_launched) {
   auto& job = record_of(id);
   recount_jobs_on(job.node_bitmap);
-  if (job.prep_epilog_cnt > 0 && --job.prep_epilog_cnt > 0) return;
+  if (job.prep_epilog_cnt > 0) --job.prep_epilog_cnt;
+  if (job.prep_epilog_cnt > 0) return;
   job.epilog_running = false;
   if (job.node_cnt == 0 && IS_JOB_COMPLETING((&job))) {
     cleanup_completing(&job);

@@ -22,9 +22,9 @@ std::string conf_path(const char* name) {
 }
 
 Duration suspend_grace() {
-  constexpr std::string_view kKey = "suspend_grace_time=";
-  const char* const found = xstrcasestr(slurm_conf.preempt_params, kKey.data());
-  return std::chrono::seconds{found != nullptr ? std::strtol(found + kKey.size(), nullptr, 10) : 2};
+  const std::string key = "suspend_grace_time=";
+  const char* const found = xstrcasestr(slurm_conf.preempt_params, key.c_str());
+  return std::chrono::seconds{found != nullptr ? std::strtol(found + key.size(), nullptr, 10) : 2};
 }
 
 }  // namespace

@@ -182,6 +182,7 @@ void run_step(const Request& request, std::span<const JobNode> job, const std::s
   words.pop_back();
 
   std::vector<std::string> names;
+  names.reserve(step.size());
   for (const auto& node : step) names.push_back(job[node.index].name);
   describe_step(request, step, name_nodes(names));
   if (request.find("chdir") != nullptr) {

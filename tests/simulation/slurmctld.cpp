@@ -92,7 +92,8 @@ void Slurmctld::apkill(const Signal& signal, std::function<void()> done) {
 
 void Slurmctld::submit(std::size_t size, bool salloc) {
   const JobId id{static_cast<std::uint32_t>(jobs_.size() + 1)};
-  world_.saved_jobs[id] = jobs_[id] = {{.size = size, .salloc = salloc}};
+  world_.saved_jobs[id] = {.size = size, .salloc = salloc};
+  jobs_[id] = {world_.saved_jobs[id]};
 }
 
 void Slurmctld::save_state() const {
@@ -263,8 +264,8 @@ void Slurmctld::require(Access access) {
     throw BrokenPromise{"Slurm's records were used without its locks"};
   if (slurm_depth_ > 0) return;
   if (!in_control_) throw BrokenPromise{"Slurm's records were used after it began to shut down"};
-  if (calls_until_exception_ > 0 && --calls_until_exception_ == 0)
-    throw InjectedException{"an exception"};
+  if (calls_until_exception_ == 0) return;
+  if (--calls_until_exception_ == 0) throw InjectedException{"an exception"};
 }
 
 SlurmsJob& Slurmctld::change(JobId id) {

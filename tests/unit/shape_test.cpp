@@ -21,7 +21,7 @@ using Words = std::vector<std::string>;
 struct Machine : VirtualAlps {
   explicit Machine(const std::string& models, const std::string& engine = "5.2.4")
       : VirtualAlps{mock_alps::build_nodes(models, 0), {}, engine} {
-    hardware = hardware_in(wait<basil::Inventory>([&](auto done) {
+    hardware = hardware_in(wait<basil::Inventory>([&](const auto& done) {
                              client.inventory(basil::InventoryScope::Everything, done);
                            }).value());
     for (const auto& node : machine.nodes()) {
@@ -174,7 +174,7 @@ void expect_tasks_as_asked(Machine& site, const JobShape& shape,
                            const std::vector<AllocatedNode>& nodes, Allotment allotment) {
   const auto plan = plan_nodes(shape, nodes, site.hardware, allotment);
   const auto reserved = site.wait<basil::Reserved>(
-      [&](auto done) { site.client.reserve({"ines", "7", reserve_params(plan)}, done); });
+      [&](const auto& done) { site.client.reserve({"ines", "7", reserve_params(plan)}, done); });
   ASSERT_EQ(error_of(reserved), "no error");
   ASSERT_EQ(reserved->nodes.size(), nodes.size());
   site.machine.confirm(reserved->id.value(), Machine::kSession);
@@ -248,6 +248,7 @@ TEST(JobShape, AprunStartsExactlyTheTasksOfAnyJobThatFits) {
 
 std::string aprun_line(const StepShape& shape, const std::set<std::size_t>& busy = {}) {
   std::vector<JobNode> job;
+  job.reserve(4);
   for (std::uint32_t nid = 0; nid < 4; ++nid)
     job.push_back({fmt::format("n{}", nid), NodeId{nid}, {2, 64, 1200, 2, 32, 2}});
   const auto step = place_step(shape, job, busy);
