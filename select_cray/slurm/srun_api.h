@@ -11,7 +11,7 @@ extern "C" {
 struct cray_srun_api {
   /* Runs the tasks with aprun, and ends the process. */
   void (*run)(slurm_opt_t* options);
-  /* In salloc, once the job is ready: sets BASIL_RESERVATION_ID for its shell. */
+  /* In salloc, once the job has an id: sets BASIL_RESERVATION_ID for its shell. */
   void (*export_reservation)(uint32_t job_id);
 };
 
