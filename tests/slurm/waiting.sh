@@ -62,7 +62,7 @@ a_finished_job_is_not_preempted() {
   expect_it_completed_once
 }
 
-# cluster: --nodes 1 --cleanup-delay 5 --requeue-delay 5
+# cluster: --nodes 1 --cleanup-delay 5 --requeue-delay 5 --slurm ReturnToService=0
 a_finished_job_is_not_requeued_when_its_node_goes_down() {
   finish_a_job
   scontrol update NodeName=nid00000 State=DOWN Reason=test
