@@ -9,7 +9,8 @@ slurm_alps_library(basil
   protocol/reply_parser.cpp protocol/request_writer.cpp protocol/text.cpp protocol/text_repair.cpp
   release/release_tracker.cpp release/release_watcher.cpp
   transport/child_process.cpp transport/curl_library.cpp transport/event_loop.cpp
-  transport/files.cpp transport/http_transport.cpp transport/spawn.cpp transport/xml_log.cpp)
+  transport/files.cpp transport/http_transport.cpp transport/job_service.cpp transport/spawn.cpp
+  transport/xml_log.cpp)
 add_library(Basil::basil ALIAS basil)
 # The public surface, which every later release must keep. Other headers are free to change.
 target_sources(basil PUBLIC FILE_SET HEADERS BASE_DIRS ${PROJECT_SOURCE_DIR} FILES

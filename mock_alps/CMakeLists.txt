@@ -30,6 +30,10 @@ foreach(name apbasil aprun apkill apstat xtprocadmin)
   endif()
 endforeach()
 
+add_library(job MODULE commands/libjob.cpp)
+slurm_alps_target(job)
+set_target_properties(job PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${tools_build_dir})
+
 slurm_alps_program(mock-alps
   commands/mock_alps.cpp server/admin_tools.cpp server/apstat.cpp server/command.cpp server/control.cpp
   server/http_server.cpp server/processes.cpp server/run.cpp server/socket_server.cpp)
@@ -37,4 +41,4 @@ target_compile_definitions(mock-alps PRIVATE MOCK_ALPS_TOOLS_FROM_BIN="${tools_f
 target_link_libraries(mock-alps PRIVATE mock_machine mock_link Boost::headers CLI11::CLI11 fmt::fmt
                       nlohmann_json::nlohmann_json OpenSSL::SSL Threads::Threads)
 set_target_properties(mock-alps PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-add_dependencies(mock-alps apbasil)
+add_dependencies(mock-alps apbasil job)

@@ -39,9 +39,10 @@ if(TARGET slurm_headers)
   slurm_alps_plugin(select_cray "select_p_*;plugin_*;init;fini" slurm/select_cray.c slurm/load_controller.c)
   slurm_alps_plugin(prep_cray "prep_p_*;plugin_*" slurm/prep_cray.c slurm/load_controller.c)
   slurm_alps_plugin(cray_controller "cray_controller"
-    slurm/accounting_records.cpp slurm/cray_controller.cpp slurm/front_end_port.cpp slurm/hooks.cpp
+    slurm/accounting_records.cpp slurm/configless.cpp slurm/cray_controller.cpp
+    slurm/front_end_port.cpp slurm/hooks.cpp
     slurm/job_environment.cpp slurm/job_request.cpp slurm/records.cpp slurm/repairs.cpp
-    slurm/sweep.cpp)
+    slurm/sweep.cpp slurm/victims.cpp)
   target_link_libraries(cray_controller PRIVATE cray_runtime cray_setup fmt::fmt)
 
   slurm_alps_plugin(cli_filter_cray "cli_filter_p_*;plugin_*" slurm/cli_filter_cray.c)

@@ -5,6 +5,6 @@ target_link_libraries(stepd_core PUBLIC basil PRIVATE fmt::fmt)
 if(TARGET slurm_headers)
   slurm_alps_plugin(spank_cray "slurm_spank_*;plugin_*;spank_plugin_version"
     controller_calls.c spank_cray.c)
-  slurm_alps_plugin(cray_stepd "cray_stepd" cray_stepd.cpp)
+  slurm_alps_plugin(cray_stepd "cray_stepd" cray_stepd.cpp job_processes.cpp)
   target_link_libraries(cray_stepd PRIVATE stepd_core)
 endif()

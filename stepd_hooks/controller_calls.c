@@ -109,6 +109,14 @@ bool requeue_job(uint32_t job_id, int patience_ms) {
   return true;
 }
 
+void ask_if_ready(uint32_t job_id, int patience_ms) {
+  job_id_msg_t request = {.job_id = job_id};
+  slurm_msg_t reply;
+  /* Each of the replies holds only a return code. */
+  if (ask_controller(REQUEST_JOB_READY, &request, patience_ms, &reply))
+    slurm_free_return_code_msg(reply.data);
+}
+
 /* Slurm sends the same message again after the hook, and slurmctld ignores that repeat. */
 bool report_script_end(spank_t spank, int patience_ms) {
   const stepd_step_rec_t* step = step_of(spank);

@@ -2,6 +2,7 @@
 #include <cstdio>
 
 #include "stepd_hooks/batch_step.hpp"
+#include "stepd_hooks/job_processes.hpp"
 #include "stepd_hooks/step_api.h"
 
 namespace stepd_hooks {
@@ -23,10 +24,15 @@ class SpankPort final : public StepPort {
   }
   bool requeue(Duration patience) override { return calls.requeue(job_id, milliseconds(patience)); }
   bool report_end(Duration patience) override { return calls.report_end(milliseconds(patience)); }
+  void report_missing(Duration patience) override {
+    calls.report_missing(job_id, milliseconds(patience));
+  }
+  void kill_leftovers() override { processes.value().kill_all(); }
   void log(const std::string& message) override { calls.log(job_id, message.c_str()); }
 
   std::uint32_t job_id = 0;
   cray_slurm_calls calls{};
+  std::optional<JobProcesses> processes;
 };
 
 SpankPort slurm;
@@ -42,7 +48,7 @@ void confirm(const cray_step* given, cray_confirmation* result) noexcept {
   slurm.calls = given->calls;
   try {
     step = std::make_unique<BatchStep>(
-        StepFacts{given->job_id, given->user, basil::PaggId{given->session},
+        StepFacts{given->job_id, given->user, slurm.processes.emplace(given->uid).pagg(),
                   std::chrono::seconds{given->hook_seconds}},
         given->cray_conf, std::string{given->spool_directory} + "/alps", slurm);
     const auto confirmed = step->confirm();
@@ -55,6 +61,10 @@ void confirm(const cray_step* given, cray_confirmation* result) noexcept {
   }
 }
 
+void script_forked() noexcept {
+  if (slurm.processes) slurm.processes->leave();
+}
+
 void release() noexcept {
   try {
     if (step) step->release();
@@ -63,7 +73,7 @@ void release() noexcept {
   }
 }
 
-constexpr cray_stepd_api kApi{confirm, release};
+constexpr cray_stepd_api kApi{confirm, script_forked, release};
 
 }  // namespace
 }  // namespace stepd_hooks

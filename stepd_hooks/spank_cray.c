@@ -56,12 +56,12 @@ static void confirm(spank_t spank) {
   char* user = uid_to_string(uid);
   char* cray_conf = get_extra_conf_path("cray.conf");
   struct cray_step step = {
-      .session = (uint32_t)getsid(0),
+      .uid = uid,
       .hook_seconds = MAX(2U, slurm_conf.unkillable_timeout / 2U),
       .user = user,
       .cray_conf = cray_conf,
       .spool_directory = conf->spooldir,
-      .calls = {load_job, requeue_job, report_end, log_line},
+      .calls = {load_job, requeue_job, report_end, ask_if_ready, log_line},
   };
   spank_get_item(spank, S_JOB_ID, &step.job_id);
   hooks->confirm(&step, &confirmation);
@@ -90,6 +90,14 @@ int slurm_spank_init_post_opt(spank_t spank, int argc, char** argv) {
     snprintf(id, sizeof(id), "%u", confirmation.reservation);
     spank_setenv(spank, kVariable, id, 1);
   }
+  return ESPANK_SUCCESS;
+}
+
+int slurm_spank_task_post_fork(spank_t spank, int argc, char** argv) {
+  (void)spank;
+  (void)argc;
+  (void)argv;
+  if (hooks) hooks->script_forked();
   return ESPANK_SUCCESS;
 }
 

@@ -23,12 +23,13 @@ struct cray_slurm_calls {
   bool (*load_job)(uint32_t job_id, int patience_ms, struct cray_job_record* record);
   bool (*requeue)(uint32_t job_id, int patience_ms);
   bool (*report_end)(int patience_ms);
+  void (*report_missing)(uint32_t job_id, int patience_ms);
   void (*log)(uint32_t job_id, const char* message);
 };
 
 struct cray_step {
   uint32_t job_id;
-  uint32_t session;
+  uint32_t uid;
   uint32_t hook_seconds;
   const char* user;
   const char* cray_conf;
@@ -44,6 +45,7 @@ struct cray_confirmation {
 
 struct cray_stepd_api {
   void (*confirm)(const struct cray_step* step, struct cray_confirmation* result);
+  void (*script_forked)(void);
   void (*release)(void);
 };
 

@@ -53,6 +53,13 @@ void StepDriver::perform(const ReportEnd& action) {
   });
 }
 
+void StepDriver::perform(const ReportMissing& /*action*/) {
+  call_controller({}, [this](Duration patience) {
+    slurm_.report_missing(patience);
+    return ReportAnswered{};
+  });
+}
+
 void StepDriver::perform(const FetchList& action) {
   list_alarm_.set(clock_.now() + action.pause, [this] {
     lists_.fetch([this](basil::Result<basil::Inventory> list, TimePoint requested_at) {

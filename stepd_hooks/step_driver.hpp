@@ -6,8 +6,8 @@
 
 namespace stepd_hooks {
 
-/// All that a step daemon's hooks need of Slurm. The first three block for no longer than
-/// `patience`, and give nothing or false if slurmctld has not answered by then.
+/// All that a step daemon's hooks need of Slurm. A call blocks for no longer than its
+/// `patience`, and gives nothing or false if slurmctld has not answered by then.
 class StepPort {
  public:
   virtual ~StepPort() = default;
@@ -15,6 +15,10 @@ class StepPort {
   /// Only if it is running, so that a cancelled job stays cancelled.
   virtual bool requeue(Duration patience) = 0;
   virtual bool report_end(Duration patience) = 0;
+  /// Tells slurmctld that ALPS does not list the ticket's reservation.
+  virtual void report_missing(Duration patience) = 0;
+  /// Kills what the script has left running on the login node.
+  virtual void kill_leftovers() = 0;
   virtual void log(const std::string& message) = 0;
 };
 
@@ -39,10 +43,12 @@ class StepDriver {
   void perform(const AskForJob& action);
   void perform(const Requeue& action);
   void perform(const ReportEnd& action);
+  void perform(const ReportMissing& action);
   void perform(const FetchList& action);
   void perform(const UseTicket& action) { memory_.ticket = action.ticket; }
   void perform(const Confirm& action);
   void perform(const Release& action);
+  void perform(const KillLeftovers& /*action*/) { slurm_.kill_leftovers(); }
   void perform(const Log& action) { slurm_.log(action.message); }
 
   void call_controller(Duration pause, std::function<StepEvent(Duration patience)> call);

@@ -91,9 +91,8 @@ class Transition {
       const auto give_up_at = confirm_by(facts_, state.asking_since);
       return {Confirming{ours.front(), give_up_at}, {Confirm{ours.front(), give_up_at}}};
     }
+    if (state.id) return {state, {ReportMissing{}}};
     if (event.requested_at < state.since + kVisibleAfter) return look_again(state, 100ms);
-    if (state.id)
-      return refuse(fmt::format("ALPS no longer lists reservation {}", state.id->value()));
     return refuse(fmt::format(
         "slurmctld does not answer, and ALPS lists {} reservations for this job", ours.size()));
   }
@@ -102,6 +101,10 @@ class Transition {
   static Step look_again(const Looking& state, Duration pause) {
     if (state.id) return {state, {FetchList{pause}}};
     return {state, {AskForJob{pause}}};
+  }
+
+  static Step on(const Looking& state, const ReportAnswered& /*event*/) {
+    return {state, {AskForJob{kAskAgainAfter}}};
   }
 
   [[nodiscard]] Step on(const Looking& state, const JobAnswered& event) const {
@@ -117,8 +120,9 @@ class Transition {
   [[nodiscard]] Step on(const Asking& /*state*/, const TimeIsUp& /*event*/) const {
     return refuse("slurmctld has not said that the job may start");
   }
-  [[nodiscard]] Step on(const Looking& /*state*/, const TimeIsUp& /*event*/) const {
-    return refuse("ALPS gives no list of its reservations");
+  [[nodiscard]] Step on(const Looking& state, const TimeIsUp& /*event*/) const {
+    return refuse(state.id ? fmt::format("ALPS does not list reservation {}", state.id->value())
+                           : "ALPS gives no list of its reservations");
   }
   [[nodiscard]] Step on(const Confirming& state, const TimeIsUp& /*event*/) const {
     return on(state, ConfirmAnswered{basil::failure(basil::Error::Kind::TimedOut, "timed out")});
@@ -159,18 +163,26 @@ class Transition {
     return {state, {Release{state.key.id}}};
   }
 
+  // Finding leftovers may take a look at every process, so ALPS's word that none has a claim
+  // counts.
   static Step on(Releasing state, const ReleaseAnswered& event) {
-    if (!state.waits || (!event.reply && event.reply.error().says_no_entry_for(state.key.id)))
-      return {Done{}};
+    if (!event.reply && event.reply.error().says_no_entry_for(state.key.id)) return {Done{}};
     state.accepted = event.reply.has_value();
-    return {state, {FetchList{event.reply ? Duration{} : kReleaseAgainAfter}}};
+    Step next{Done{}};
+    if (state.waits) next = {state, {FetchList{event.reply ? Duration{} : kReleaseAgainAfter}}};
+    if (!event.reply || event.reply->claims != 0U) next.actions.emplace_back(KillLeftovers{});
+    return next;
   }
 
   [[nodiscard]] Step on(const Releasing& state, const TimeIsUp& /*event*/) const {
-    if (!state.waits) return {Done{}};
-    return {Done{},
-            {Log{fmt::format("reservation {} is not gone after {:.1f} s; leaving it to slurmctld",
-                             state.key.id.value(), basil::to_seconds(now_ - state.since))}}};
+    Step next{Done{}};
+    if (!state.accepted) next.actions.emplace_back(KillLeftovers{});
+    if (state.waits) {
+      next.actions.emplace_back(
+          Log{fmt::format("reservation {} is not gone after {:.1f} s; leaving it to slurmctld",
+                          state.key.id.value(), basil::to_seconds(now_ - state.since))});
+    }
+    return next;
   }
 
  private:

@@ -47,7 +47,7 @@ struct Looking {
   std::optional<basil::ReservationId> id;
   std::string user;
   TimePoint since;
-  TimePoint asking_since;
+  TimePoint asking_since;  ///< When the hook began, from which its time limit counts.
 };
 struct Confirming {
   ReservationKey key;
@@ -110,7 +110,7 @@ struct TimeIsUp {};
 using StepEvent = std::variant<ScriptIsDue, JobAnswered, Listed, ConfirmAnswered, RequeueAnswered,
                                ScriptEnded, ReportAnswered, ReleaseAnswered, TimeIsUp>;
 
-// Actions. Each call is answered by one of the events, and the first four may wait for `pause`.
+// Actions. Each call is answered by one of the events, and may first wait for its `pause`.
 
 struct AskForJob {
   Duration pause{};
@@ -122,6 +122,8 @@ struct Requeue {
 struct ReportEnd {
   Duration pause{};
 };
+/// Tells slurmctld that the ticket's reservation is not listed. It then makes another.
+struct ReportMissing {};
 struct FetchList {
   Duration pause{};
 };
@@ -136,12 +138,14 @@ struct Confirm {
 struct Release {
   basil::ReservationId id;
 };
+/// An aprun that outlives its script keeps its claim. ALPS ends the application with its aprun.
+struct KillLeftovers {};
 struct Log {
   std::string message;
 };
 
-using StepAction =
-    std::variant<AskForJob, Requeue, ReportEnd, FetchList, UseTicket, Confirm, Release, Log>;
+using StepAction = std::variant<AskForJob, Requeue, ReportEnd, ReportMissing, FetchList, UseTicket,
+                                Confirm, Release, KillLeftovers, Log>;
 
 struct Step {
   StepState next;

@@ -47,6 +47,15 @@ Handler<Reply> expect_status(ReservationId id, Handler<ReservationStatus> done) 
   };
 }
 
+// No known client sends SWITCH, STATUS or RESERVE's memory and GPUs at a version above 1.4.
+Dialect newest_attested(Engine engine, Dialect newest) {
+  if (newest <= Dialect::V1_4) return newest;
+  std::erase_if(engine.protocols,
+                [](const auto& name) { return dialect_named(name) > Dialect::V1_4; });
+  const auto older = engine.protocols.empty() ? newest : negotiate(engine).value_or(newest);
+  return older >= Dialect::V1_2 ? older : newest;
+}
+
 // A reply that we could not use is best explained by how the transport ended.
 Result<Reply> conclude(ReplyParser& parser, const Result<std::string>& ending) {
   if (!ending) return tl::unexpected{ending.error()};
@@ -76,10 +85,11 @@ void Client::inventory(InventoryScope scope, Handler<Inventory> done) {
 }
 
 void Client::reserve(ReserveRequest request, Handler<Reserved> done) {
-  submit(
-      {"RESERVE",
-       [request = std::move(request)](Dialect dialect) { return write_reserve(dialect, request); },
-       expect(&Reply::reserved, "Reserved", std::move(done))});
+  submit({"RESERVE",
+          [this, request = std::move(request)](Dialect dialect) {
+            return write_reserve(attested_.value_or(dialect), request);
+          },
+          expect(&Reply::reserved, "Reserved", std::move(done))});
 }
 
 void Client::confirm(ReservationId id, PaggId pagg, Handler<Confirmed> done) {
@@ -93,13 +103,17 @@ void Client::release(ReservationId id, std::optional<PaggId> pagg, Handler<Relea
 }
 
 void Client::start_switch(ReservationId id, SwitchAction action, Handler<ReservationStatus> done) {
-  submit({"SWITCH", [=](Dialect dialect) { return write_switch(dialect, id, action); },
-          expect_status(id, std::move(done))});
+  submit(
+      {"SWITCH",
+       [=, this](Dialect dialect) { return write_switch(attested_.value_or(dialect), id, action); },
+       expect_status(id, std::move(done))});
 }
 
 void Client::status(ReservationId id, Handler<ReservationStatus> done) {
-  submit({"STATUS", [=](Dialect dialect) { return write_status_query(dialect, id); },
-          expect_status(id, std::move(done))});
+  submit(
+      {"STATUS",
+       [=, this](Dialect dialect) { return write_status_query(attested_.value_or(dialect), id); },
+       expect_status(id, std::move(done))});
 }
 
 void Client::submit(Call call) {
@@ -111,7 +125,11 @@ void Client::submit(Call call) {
 void Client::negotiate_dialect() {
   engine([this](const Result<Engine>& engine) {
     const auto dialect = engine.and_then(negotiate);
-    if (dialect) options_.dialect = *dialect;
+    if (dialect) {
+      attested_ = newest_attested(*engine, *dialect);
+      // Little is known of 1.5 and 1.6.
+      options_.dialect = *dialect == Dialect::V1_7 ? dialect.value() : attested_;
+    }
     for (auto& call : std::exchange(awaiting_dialect_, {})) {
       if (dialect) {
         enqueue(std::move(call));

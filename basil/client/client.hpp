@@ -79,6 +79,7 @@ class Client {
   Clock& clock_;
   Transport& transport_;
   ClientOptions options_;
+  std::optional<Dialect> attested_;  ///< For RESERVE, SWITCH and STATUS, after a negotiation.
   TimePoint deadline_ = kNever;
   std::vector<Call> awaiting_dialect_;
   std::deque<Call> queue_;

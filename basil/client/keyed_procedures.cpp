@@ -110,7 +110,7 @@ class Switching : public std::enable_shared_from_this<Switching> {
     if (!accepted_ && status != "SWITCH") return check_and_switch();
     // A reservation without applications is EMPTY before, during and after a switch. ALPS refuses
     // a SWITCH while one is under way, so a second one shows when aprun can start again.
-    if (status == "EMPTY" && !out) return check_and_switch();
+    if (status == "EMPTY" && !out && !second_refused_) return check_and_switch();
 
     empty_since_ = status == "EMPTY" ? std::min(empty_since_, now) : kNever;
     if (status == "EMPTY" && now - empty_since_ >= kEmptyPatience)
@@ -144,8 +144,10 @@ class Switching : public std::enable_shared_from_this<Switching> {
   void on_switch(const Result<ReservationStatus>& reply) {
     if ((reply || reply.error().outcome_unknown()) && task_.on_maybe_switched)
       task_.on_maybe_switched();
-    // A final refusal of the second SWITCH IN may only say that there is nothing left to switch.
-    if (accepted_ && (reply || reply.error().refused_for_good())) return done_(SwitchOutcome::Done);
+    if (accepted_ && reply) return done_(SwitchOutcome::Done);
+    // A final refusal of the second SWITCH IN proves nothing either way, so time must tell.
+    second_refused_ = accepted_ && reply.error().refused_for_good();
+    if (second_refused_) return ask_later(reply.error());
     if (!reply) return on_error(reply.error());
     accepted_ = true;
     pause_ = {};
@@ -174,6 +176,7 @@ class Switching : public std::enable_shared_from_this<Switching> {
   TimePoint empty_since_ = kNever;
   Duration pause_{};
   bool accepted_ = false;
+  bool second_refused_ = false;
 };
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <cerrno>
 #include <cstdlib>
@@ -61,7 +62,11 @@ CrayConf read_optional_cray_conf(const std::string& path) {
 
 std::string beside_slurm_conf(const std::string& name) {
   const char* const variable = std::getenv("SLURM_CONF");
-  const std::string slurm_conf = variable != nullptr ? variable : "/etc/slurm/slurm.conf";
+  std::string slurm_conf = variable != nullptr ? variable : "/etc/slurm/slurm.conf";
+  // A configless slurmd keeps its copies here.
+  const char* const cached = "/run/slurm/conf/slurm.conf";
+  if (variable == nullptr && ::access(slurm_conf.c_str(), F_OK) != 0 && ::access(cached, F_OK) == 0)
+    slurm_conf = cached;
   return slurm_conf.substr(0, slurm_conf.rfind('/') + 1) + name;
 }
 

@@ -19,7 +19,8 @@ CrayConf read_cray_conf(const std::string& path, const FileReader& read = read_c
 /// cray.conf is optional: a missing one gives the defaults. An unreadable one is an error.
 CrayConf read_optional_cray_conf(const std::string& path);
 
-/// The file of this name in the directory of $SLURM_CONF, or in /etc/slurm.
+/// The file of this name in the directory of $SLURM_CONF, or in /etc/slurm, or in the cache of a
+/// configless slurmd.
 std::string beside_slurm_conf(const std::string& name);
 
 }  // namespace basil

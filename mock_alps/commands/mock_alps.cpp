@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include "mock_alps/commands/containers.hpp"
 #include "mock_alps/commands/link.hpp"
 #include "mock_alps/server/run.hpp"
 
@@ -53,6 +54,8 @@ void add_run(CLI::App& app, RunOptions& options) {
       ->allow_extra_args(false);
   run.add_option("--seed", options.rules.seed, "Makes faults with a probability repeatable")
       ->capture_default_str();
+  run.add_flag("--job-service", options.job_service,
+               "Put a stand-in for Cray's libjob.so on LD_LIBRARY_PATH");
 
   auto& http = options.http_options;
   auto* serve =
@@ -134,16 +137,26 @@ void add_controls(CLI::App& app, std::vector<std::string>& request) {
   });
 }
 
+[[noreturn]] void run_in_new_container(std::vector<std::string> command) {
+  if (command.empty()) throw UsageError{"name a command: mock-alps login -- COMMAND..."};
+  std::vector<char*> arguments(command.size() + 1);
+  std::ranges::transform(command, arguments.begin(), [](auto& word) { return word.data(); });
+  if (enter_new_container() != kNoContainer) ::execvp(arguments.front(), arguments.data());
+  throw std::system_error{errno, std::generic_category(), "cannot run " + command.front()};
+}
+
 int mock_alps(std::vector<std::string> words) {
   RunOptions options;
   std::vector<std::string> request;
   CLI::App app{"A Cray ALPS to test against.", "mock-alps"};
-  app.footer("Every subcommand but run talks to the mock that it runs under.");
+  app.footer("Every subcommand but run and login talks to the mock that it runs under.");
   app.set_version_flag("--version", "mock-alps " SLURM_ALPS_VERSION);
   app.require_subcommand(1);
   add_run(app, options);
   add_fault(app, request);
   add_controls(app, request);
+  const auto* login = app.add_subcommand(
+      "login", "Run the command after -- in a new job container, as pam_job does");
 
   // Cut off here, so that nothing in the command can be read as an option or subcommand of ours.
   const auto dashes = std::ranges::find(words, "--");
@@ -157,6 +170,7 @@ int mock_alps(std::vector<std::string> words) {
     request.insert(request.begin(), "mock-alps");
     return relay(request);
   }
+  if (login->parsed()) run_in_new_container(command);
   options.command.insert(options.command.end(), command.begin(), command.end());
   if (options.command.empty())
     throw UsageError{"name a command: mock-alps run [OPTIONS] -- COMMAND..."};

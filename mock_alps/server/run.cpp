@@ -47,6 +47,15 @@ class PrivateDirectory {
     for (const auto& shared : {path_, path_ / "apbasil"}) fs::permissions(shared, fs::perms{0755});
   }
 
+  void add_job_service() const {
+    const auto self = fs::read_symlink("/proc/self/exe");
+    fs::copy_file(self.parent_path() / MOCK_ALPS_TOOLS_FROM_BIN / "libjob.so", path_ / "libjob.so");
+    fs::permissions(path_ / "libjob.so", fs::perms{0755});
+    const char* const others = std::getenv("LD_LIBRARY_PATH");
+    const auto libraries = path_.string() + (others != nullptr ? std::string{":"} + others : "");
+    ::setenv("LD_LIBRARY_PATH", libraries.c_str(), 1);
+  }
+
   [[nodiscard]] const fs::path& path() const { return path_; }
 
  private:
@@ -109,6 +118,7 @@ int run(const RunOptions& options) {
   Command command{context};  // First, so that a signal from here on still lets us clean up.
   const PrivateDirectory directory;
   directory.add_commands();
+  if (options.job_service) directory.add_job_service();
   Host host{context, machine, engine};
   const auto socket = (directory.path() / kSocketName).string();
   SocketServer server{host, socket};

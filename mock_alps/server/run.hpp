@@ -15,6 +15,7 @@ struct RunOptions {
   Rules rules;
   std::size_t reservations = 0;
   std::vector<std::string> faults;
+  bool job_service = false;
   bool http = false;
   bool capmc = false;
   HttpOptions http_options;

@@ -9,6 +9,7 @@
 #include <boost/asio/write.hpp>
 #include <csignal>
 
+#include "mock_alps/commands/containers.hpp"
 #include "mock_alps/machine/nid_list.hpp"
 #include "mock_alps/server/host.hpp"
 #include "mock_alps/server/processes.hpp"
@@ -178,9 +179,11 @@ class SocketServer::Session : public std::enable_shared_from_this<Session> {
 
     auto launch = read_launch(arguments);
     launch.caller = caller;
-    // Cobalt confirms with a process group; everyone else with a session.
+    // Cobalt confirms with a process group; everyone else with a container, or else a session.
     launch.paggs = {static_cast<std::uint64_t>(::getsid(pid)),
                     static_cast<std::uint64_t>(::getpgid(pid))};
+    if (const auto container = container_of(pid); container != kNoContainer)
+      launch.paggs = {container};
     const auto& application = machine.launch(std::move(launch));
     apid_ = application.apid;
     processes_.emplace(caller.uid, pid);

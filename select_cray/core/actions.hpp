@@ -16,6 +16,15 @@ struct Launch {
 struct CheckLaunch {
   JobId job;
 };
+/// Answers ReservationMissed: the job gets no other reservation for now.
+struct KeepTicket {
+  JobId job;
+};
+/// Ends the job as NODE_FAIL, or takes the nodes from one with --no-kill.
+struct FailNodes {
+  JobId job;
+  Nodes nodes;
+};
 /// Puts back a job that has not run, or cancels it if it cannot be requeued. Ended follows.
 struct Requeue {
   JobId job;
@@ -44,8 +53,8 @@ struct Finish {
   Duration waited;
 };
 
-using SlurmChange =
-    std::variant<Launch, CheckLaunch, Requeue, Explain, Switched, ResumeJob, Finish, Restrictions>;
+using SlurmChange = std::variant<Launch, CheckLaunch, KeepTicket, FailNodes, Requeue, Explain,
+                                 Switched, ResumeJob, Finish, Restrictions>;
 
 // Calls to ALPS. Each of the first six is answered once.
 

@@ -37,6 +37,11 @@ Actions Core::on_news(const News& news, TimePoint now) {
         news.ticket ? std::optional{Holding{*news.ticket, started_at_, started_at_}} : std::nullopt;
     add(news.facts.id, {news.facts, Running{holding}});
   }
+  // A job from an earlier controller's time has come without its shape.
+  if (auto& facts = jobs_.at(news.facts.id).facts; facts.allocated.empty()) {
+    facts.shape = news.facts.shape;
+    facts.allocated = news.facts.allocated;
+  }
   deliver(news.facts.id, news.event);
   return conclude();
 }
@@ -111,6 +116,7 @@ Actions Core::on_inventory(const basil::Result<basil::Inventory>& inventory, Tim
   auto [found, unexplained] = reconcile(*inventory, requested_at, slurm_jobs, jobs_, ledger_);
   survey_.update(*inventory, std::move(unexplained), now);
   release_unexplained();
+  report_dead_nodes(requested_at);
   for (const auto& [job, event] : found) deliver(job, event);
   for (const auto owner : owners_in(agenda_.inventory))
     deliver(owner, Surveyed{requested_at, survey_.any_reserved(jobs_.at(owner).facts.nodes)});
@@ -152,6 +158,19 @@ void Core::release_unexplained() {
                     basil::printable(basil::format_node_list(orphan.nodes)),
                     releasing ? "releasing it" : "leaving it, as OrphanAction=report"));
     if (releasing && !jobs_.contains(key.id)) add_leftover(JobId{}, {key, now_, now_});
+  }
+}
+
+void Core::report_dead_nodes(TimePoint requested_at) {
+  for (const auto& [owner, job] : jobs_) {
+    const auto* holding = holding_in(job.state);
+    const auto* ending = ending_in(job.state);
+    if ((holding != nullptr && requested_at < holding->since) ||
+        (ending != nullptr && !ending->nodes_in_doubt)) {
+      continue;
+    }
+    if (auto dead = survey_.dead_among(job.facts.nodes); !dead.empty())
+      actions_.emplace_back(FailNodes{job.facts.id, std::move(dead)});
   }
 }
 

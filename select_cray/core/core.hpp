@@ -62,6 +62,7 @@ class Core {
   void show_list(const basil::Inventory& list, const Listed& basis,
                  const std::vector<Owner>& owners);
   void release_unexplained();
+  void report_dead_nodes(TimePoint requested_at);
   void publish();
   [[nodiscard]] TimePoint next_release_turn() const;
   [[nodiscard]] TimePoint next_reserve_turn() const;

@@ -16,6 +16,9 @@ struct Started {
 /// An earlier controller told Slurm to launch the job, and did not see it through.
 struct LaunchInherited {};
 struct Launched {};
+/// The job's step daemon cannot find the reservation. A slow Prolog outlasts an unconfirmed one.
+/// The job cannot be suspended until Launch or KeepTicket.
+struct ReservationMissed {};
 /// Slurm has signalled the job's steps, and its applications should get the same.
 struct SignalDue {
   int signal = 0;
@@ -34,6 +37,7 @@ struct Ended {
   bool never_reserved = false;  ///< No controller can have sent RESERVE for it.
   bool script_succeeded = false;
   Duration ago{};
+  bool script_failed = false;  ///< In a way that a dead node would explain.
 };
 
 // From ALPS.
@@ -79,10 +83,10 @@ struct Woken {};
 struct ReserveTurn {};
 struct ReleaseTurn {};
 
-using Event =
-    std::variant<Started, LaunchInherited, Launched, SignalDue, SuspendAsked, ResumeAsked, Resumed,
-                 Ended, ReserveAnswered, ConfirmAnswered, SwitchAnswered, ReleaseAnswered, Listed,
-                 IdReused, Found, Surveyed, Woken, ReserveTurn, ReleaseTurn>;
+using Event = std::variant<Started, LaunchInherited, Launched, ReservationMissed, SignalDue,
+                           SuspendAsked, ResumeAsked, Resumed, Ended, ReserveAnswered,
+                           ConfirmAnswered, SwitchAnswered, ReleaseAnswered, Listed, IdReused,
+                           Found, Surveyed, Woken, ReserveTurn, ReleaseTurn>;
 
 /// What does not change during one attempt of a job.
 struct JobFacts {

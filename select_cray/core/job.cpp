@@ -31,6 +31,12 @@ constexpr Duration kStepdHeadStart = 3s;
 constexpr Duration kSuspendDelivery = 1s;
 constexpr Duration kReleaseAgainAfter = 250ms;
 constexpr Duration kKillAgainAfter = 30s;
+/// A younger reservation that is missing from a list has not expired. It is not visible yet.
+constexpr Duration kEarliestExpiry = 3s;
+/// How long ReservationMissed waits for a list. A step daemon that still waits says it again.
+constexpr Duration kMissedPatience = 5s;
+/// A node that is found dead later than this after a job's end is not taken for its cause.
+constexpr Duration kLongestDoubt = 2min;
 
 TimePoint kill_time(const basil::Settings& settings, TimePoint ended_at) {
   return settings.apkill_after.count() == 0 ? kNever : ended_at + settings.apkill_after;
@@ -92,6 +98,7 @@ class Transition {
   // The job holds no reservation that we know of. It reserves, or finishes if it has ended.
   Next move_on(Tries tries, const std::optional<Ending>& ending) {
     if (situation_.has_leftovers) return Searching{tries, ending};
+    if (ending && ending->nodes_in_doubt) return Inquiring{ending};
     if (ending) return finish(*ending);
     tries.next_at = std::max(tries.next_at, now_);
     return Queued{tries};
@@ -99,7 +106,7 @@ class Transition {
 
   Next on(const Queued& state, const ReserveTurn& /*event*/) {
     if (situation_.has_leftovers) return Searching{state.tries};
-    if (situation_.obstacle) return give_way(*situation_.obstacle);
+    if (situation_.obstacle) return give_way(state.tries, *situation_.obstacle);
     const auto plan =
         plan_nodes(job_.shape, job_.allocated, situation_.hardware, allotment_in(settings_));
     act(Reserve{job_.id, {job_.user, batch_id_of(job_.id), reserve_params(plan)}, now_});
@@ -120,7 +127,7 @@ class Transition {
   Next on_reserve_error(Reserving state, const basil::Error& error) {
     auto& tries = state.tries;
     if (error.kind == basil::Error::Kind::Invalid && !state.ending)
-      return put_back(std::nullopt, error.describe(), true);
+      return give_up(tries, error.describe(), true);
     log(tries.pause == Duration{} ? Severity::Info : Severity::Debug,
         "RESERVE failed: " + error.describe());
     if (!state.ending) act(Explain{job_.id, error.describe()});
@@ -169,13 +176,12 @@ class Transition {
 
     // ALPS has one message for nodes that are busy and for a shape that cannot fit. The inventory
     // tells them apart.
-    if (situation_.obstacle) return give_way(*situation_.obstacle);
+    if (situation_.obstacle) return give_way(state.tries, *situation_.obstacle);
     auto& tries = state.tries;
     if (!event.nodes_are_reserved) ++tries.refusals_of_free_nodes;
     const bool hopeless = tries.refusals_of_free_nodes >= kMostRefusalsOfFreeNodes;
     if (!hopeless && ++tries.refusals < kMostRefusals) return move_on(tries, std::nullopt);
-    return put_back(std::nullopt, "ALPS refused the reservation: " + state.refusal->describe(),
-                    hopeless);
+    return give_up(tries, "ALPS refused the reservation: " + state.refusal->describe(), hopeless);
   }
 
   // The core wakes a job when the last of its leftovers is gone.
@@ -183,8 +189,15 @@ class Transition {
     return state.decide_from == kNever ? move_on(state.tries, state.ending) : state;
   }
 
-  Next give_way(const std::string& obstacle) {
-    return put_back(std::nullopt, "ALPS cannot reserve " + obstacle);
+  Next give_way(const Tries& tries, const std::string& obstacle) {
+    return give_up(tries, "ALPS cannot reserve " + obstacle, false);
+  }
+
+  // Once a job is launched, only its step daemon knows that the script has not run, and requeues.
+  Next give_up(const Tries& tries, const std::string& reason, bool hold) {
+    if (!tries.replacing) return put_back(std::nullopt, reason, hold);
+    log(Severity::Error, reason);
+    return keep_ticket({});
   }
 
   PutBack put_back(std::optional<Holding> holding, const std::string& reason, bool hold = false) {
@@ -237,6 +250,34 @@ class Transition {
     return Running{state.holding};
   }
 
+  // A reservation that has expired before the step daemon could confirm it.
+
+  template <class State>
+  Next on(const State& state, const ReservationMissed& /*event*/) {
+    act(KeepTicket{job_.id});
+    return state;
+  }
+
+  Next on(Running state, const ReservationMissed& /*event*/) {
+    if (!state.holding) return replace_reservation();
+    if (now_ < state.holding->since + kEarliestExpiry) return keep_ticket(std::move(state));
+    state.missed_at = now_;
+    return state;
+  }
+
+  Next on(const Running& state, const Woken& /*event*/) { return keep_ticket(state); }
+
+  Next keep_ticket(Running state) {
+    act(KeepTicket{job_.id});
+    state.missed_at = kNever;
+    return state;
+  }
+
+  Next replace_reservation() {
+    log(Severity::Info, "its reservation was gone before its script could start; reserving again");
+    return move_on({.replacing = true}, std::nullopt);
+  }
+
   // While the job runs.
 
   Next on(Running state, const SignalDue& event) {
@@ -248,13 +289,15 @@ class Transition {
 
   Next on(Running state, const Listed& list) {
     const bool present = follow(state.holding, list) == Sighting::Present;
+    if (list.requested_at >= state.missed_at)
+      return present ? keep_ticket(std::move(state)) : replace_reservation();
     if (state.holding && list.requested_at < state.signals_since) return state;
     for (const int signal : present ? state.signals : std::vector<int>{}) {
       log(Severity::Info, fmt::format("sending signal {} to the applications of reservation {}",
                                       signal, list.holder.value().id.value()));
       act(Signal{signal, list.applications});
     }
-    return Running{state.holding};
+    return Running{.holding = state.holding, .missed_at = state.missed_at};
   }
 
   template <MayHold State>
@@ -390,7 +433,8 @@ class Transition {
 
   template <class State>
   Next on(const State& state, const Ended& event) {
-    Ending ending{now_ - event.ago};
+    Ending ending{.at = now_ - event.ago,
+                  .nodes_in_doubt = event.script_failed && event.ago < kLongestDoubt};
     if constexpr (std::same_as<State, Queued>) {
       return move_on(state.tries, ending);
     } else if constexpr (requires { state.ending; }) {
@@ -512,6 +556,20 @@ class Transition {
     return state.ending ? move_on({}, state.ending) : std::nullopt;
   }
 
+  // The core has by now reported each dead node of a job that was in doubt.
+
+  static Next on(Releasing state, const Surveyed& event) {
+    if (state.ending && event.requested_at >= state.ending->at)
+      state.ending->nodes_in_doubt = false;
+    return state;
+  }
+
+  Next on(const Inquiring& state, const Surveyed& event) {
+    auto ending = state.ending.value();
+    ending.nodes_in_doubt = event.requested_at < ending.at;
+    return move_on({}, ending);
+  }
+
   Next finish(const Ending& ending) {
     act(Finish{job_.id, now_ - ending.at});
     return std::nullopt;
@@ -573,8 +631,10 @@ Needs needs_of(const JobState& state, const basil::Settings& settings) {
   if (const auto* searching = std::get_if<Searching>(&state))
     needs.inventory = searching->look_from;
   if (const auto* launching = std::get_if<Launching>(&state)) needs.wake = launching->check_at;
-  if (const auto* running = std::get_if<Running>(&state); running != nullptr && running->holding)
-    needs.list = running->signals_since;
+  if (const auto* running = std::get_if<Running>(&state)) {
+    needs.list = std::min(running->holding ? running->signals_since : kNever, running->missed_at);
+    if (running->missed_at != kNever) needs.wake = running->missed_at + kMissedPatience;
+  }
   if (const auto* suspending = std::get_if<Suspending>(&state)) needs.wake = suspending->stopped_at;
   if (const auto* resuming = std::get_if<Resuming>(&state)) needs.wake = resuming->resume_at;
   if (const auto* releasing = std::get_if<Releasing>(&state)) {
@@ -583,6 +643,11 @@ Needs needs_of(const JobState& state, const basil::Settings& settings) {
         releasing->accepted_at == kNever) {
       needs.release_turn = releasing->look_from;
     }
+  }
+  if (const auto* ending = ending_in(state);
+      ending != nullptr && ending->nodes_in_doubt &&
+      (std::holds_alternative<Releasing>(state) || std::holds_alternative<Inquiring>(state))) {
+    needs.inventory = ending->at;
   }
   return needs;
 }

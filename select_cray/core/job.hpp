@@ -24,13 +24,15 @@ struct Tries {
   TimePoint next_at{};
   bool may_exist = false;  ///< ALPS may have a reservation whose id we never heard.
   bool inherited = false;  ///< An earlier controller may even have confirmed it.
+  bool replacing = false;  ///< The job is launched, and its first reservation has expired.
 };
 
 /// Slurm has ended the job, and waits for Finish.
 struct Ending {
   TimePoint at;
   bool stepd_releases = false;
-  bool overdue = false;  ///< ReleaseTimeout has passed, so the job's nodes are drained.
+  bool overdue = false;         ///< ReleaseTimeout has passed, so the job's nodes are drained.
+  bool nodes_in_doubt = false;  ///< Its script failed, and no inventory has shown its nodes since.
 };
 
 /// Slurm has chosen nodes, and the job waits for its turn to reserve.
@@ -66,6 +68,7 @@ struct Running {
   std::optional<Holding> holding;  ///< None if the job has no nodes, or ALPS has lost it.
   std::vector<int> signals{};      ///< To be sent once a list names the applications.
   TimePoint signals_since = kNever;
+  TimePoint missed_at = kNever;  ///< Set from ReservationMissed until a list settles it.
 };
 /// Slurm has suspended the job, and has yet to stop its script. An aprun that the script starts
 /// meanwhile would fail in a reservation that is switched out.
@@ -109,9 +112,14 @@ struct Releasing {
   TimePoint kill_at = kNever;
   bool failure_logged = false;
 };
+/// The reservation is gone. An inventory must show whether the script failed because a node died.
+struct Inquiring {
+  std::optional<Ending> ending;
+};
 
-using JobState = std::variant<Queued, Reserving, Searching, Confirming, Launching, Running,
-                              Suspending, Switching, Suspended, Resuming, PutBack, Releasing>;
+using JobState =
+    std::variant<Queued, Reserving, Searching, Confirming, Launching, Running, Suspending,
+                 Switching, Suspended, Resuming, PutBack, Releasing, Inquiring>;
 
 struct Job {
   JobFacts facts;

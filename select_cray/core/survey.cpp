@@ -28,8 +28,10 @@ void Survey::update(const basil::Inventory& inventory, UnexplainedById unexplain
     if (!node.reservations.empty()) reserved_.insert(node.id);
   }
   unusable_.clear();
+  dead_.clear();
   for (const auto id : slurm_nodes_) {
     const auto found = listed.find(id);
+    if (found == listed.end() || found->second->state == "DOWN") dead_.insert(id);
     if (found == listed.end()) {
       unusable_[id] = "node is absent from the inventory";
     } else if (!found->second->up_for_batch()) {
@@ -105,6 +107,13 @@ std::optional<std::string> Survey::obstacle(const Nodes& nodes) const {
       return fmt::format("node {}: {}", held->value(), why_held(id, entry));
   }
   return std::nullopt;
+}
+
+Nodes Survey::dead_among(const Nodes& nodes) const {
+  Nodes dead;
+  std::ranges::copy_if(nodes, std::back_inserter(dead),
+                       [this](NodeId node) { return dead_.contains(node); });
+  return dead;
 }
 
 bool Survey::any_reserved(const Nodes& nodes) const {

@@ -44,6 +44,8 @@ class Survey {
   [[nodiscard]] std::optional<std::string> obstacle(const Nodes& nodes) const;
   /// True if any reservation at all lay on one of these nodes.
   [[nodiscard]] bool any_reserved(const Nodes& nodes) const;
+  /// Those that are down or absent, so that nothing runs there. A suspect node's programs run on.
+  [[nodiscard]] Nodes dead_among(const Nodes& nodes) const;
   [[nodiscard]] const UnexplainedById& unexplained() const { return unexplained_; }
 
  private:
@@ -51,6 +53,7 @@ class Survey {
   Duration inventory_interval_;
   Duration sync_timeout_;
   std::map<NodeId, std::string> unusable_;
+  std::set<NodeId> dead_;
   std::set<NodeId> reserved_;
   UnexplainedById unexplained_;
 };

@@ -41,7 +41,11 @@ bool Gate::prolog(JobId id) {
     job->ticket.reset();
     slurm_.set_ticket(id, std::nullopt);
   }
-  post_start(id, *job, notes_[id].inherited);
+  if (!notes_[id].inherited && holds_.holds_any(job->nodes, Cause::SwitchingOut)) {
+    preemptors_.insert(id);
+  } else {
+    post_start(id, *job, notes_[id].inherited);
+  }
   return notes_[id].prolog_open = true;
 }
 
@@ -50,13 +54,24 @@ bool Gate::epilog(JobId id) {
   if (!job || notes_[id].epilog_open) return false;
   holds_.hold(id, Cause::Ended, job->nodes);
   holds_.drop(id, Cause::Suspending);
+  preemptors_.erase(id);
   post_end(id, *job, notes_[id].inherited);
   return notes_[id].epilog_open = true;
+}
+
+void Gate::check_reservation(JobId id) {
+  const auto job = slurm_.find(id);
+  if (!job || !job->batch || job->phase != Phase::Running) return;
+  const auto ticket = ticket_of(*job);
+  if (!ticket.reservation || ticket.switched || ticket.launch != TicketLaunch::Settled) return;
+  if (!std::exchange(notes_[id].ticket_in_doubt, true))
+    post_with_request(id, *job, ReservationMissed{});
 }
 
 Gate::Verdict Gate::suspend(JobId id) {
   auto job = slurm_.find(id).value();
   if (job.phase == Phase::Configuring) return Verdict::Refuse;
+  if (notes_[id].ticket_in_doubt) return Verdict::AskAgain;
   if (ticket_of(job).launch != TicketLaunch::Settled) {
     if (!slurm_.launch_has_left(id)) return Verdict::AskAgain;
     advance_launch(id, job);
@@ -65,6 +80,7 @@ Gate::Verdict Gate::suspend(JobId id) {
   if (!ticket_of(job).reservation) return Verdict::Allow;
   set_switched(id, job, true);
   holds_.hold(id, Cause::Suspending, job.nodes);
+  holds_.hold(id, Cause::SwitchingOut, job.nodes);
   post(id, job, SuspendAsked{});
   return Verdict::Allow;
 }
@@ -96,11 +112,13 @@ void Gate::signal(JobId id, int number) { post(id, slurm_.find(id).value(), Sign
 void Gate::replay() {
   take_letters();
   holds_.close(kNoInventoryYet);
+  preemptors_.clear();
   for (const JobId id : slurm_.jobs_on_nodes()) {
     const auto job = slurm_.find(id).value();
     const auto ticket = ticket_of(job);
     auto& notes = notes_[id];
     notes.resumption = Resumption::NotAsked;
+    notes.ticket_in_doubt = false;
     if (notes.epilog_open) {
       post_end(id, job, true);
     } else if (notes.prolog_open) {
@@ -119,15 +137,20 @@ void Gate::replay() {
   }
 }
 
-void Gate::post_start(JobId id, const JobRecord& job, bool inherited) {
+void Gate::post_start(JobId id, JobRecord job, bool inherited) {
   if (ticket_of(job).launch == TicketLaunch::InDoubt) return post(id, job, LaunchInherited{});
+  job.ticket.reset();
+  post_with_request(id, job, Started{inherited});
+}
+
+void Gate::post_with_request(JobId id, const JobRecord& job, Event event) {
   auto request = slurm_.request_of(id);
-  send({{{id, "", job.nodes, job.batch, request.shape, std::move(request.allocated),
-          request.session},
-         std::nullopt,
-         Started{inherited}},
-        job.uid,
-        std::move(request.submit_host)});
+  auto letter = letter_about(id, job, std::move(event));
+  letter.news.facts.shape = request.shape;
+  letter.news.facts.allocated = std::move(request.allocated);
+  letter.news.facts.session = request.session;
+  letter.submit_host = std::move(request.submit_host);
+  send(std::move(letter));
 }
 
 // Slurm rounds a job's end time and notices a time limit late, so the time is used only for an end
@@ -135,7 +158,7 @@ void Gate::post_start(JobId id, const JobRecord& job, bool inherited) {
 void Gate::post_end(JobId id, const JobRecord& job, bool inherited) {
   post(id, job,
        Ended{job.nodes.empty() || (!inherited && job.in_prolog), job.script_succeeded,
-             inherited ? job.ended_ago : Duration{}});
+             inherited ? job.ended_ago : Duration{}, job.script_failed});
 }
 
 void Gate::post(JobId id, const JobRecord& job, Event event) {
@@ -195,6 +218,8 @@ void Gate::make(const Launch& change, const JobRecord& /*job*/) {
     ticket.user = change.reservation->user;
   }
   slurm_.hand_over(change.job, ticket);
+  if (std::exchange(notes_[change.job].ticket_in_doubt, false))
+    slurm_.set_reason(change.job, "", false);
   advance_launch(change.job, slurm_.find(change.job).value());
 }
 
@@ -202,11 +227,26 @@ void Gate::make(const CheckLaunch& change, const JobRecord& job) {
   advance_launch(change.job, job);
 }
 
+void Gate::make(const KeepTicket& change, const JobRecord& /*job*/) {
+  notes_[change.job].ticket_in_doubt = false;
+}
+
+// A job that is CONFIGURING has not run. ALPS refuses it those nodes, and it gets others.
+void Gate::make(const FailNodes& change, const JobRecord& /*job*/) {
+  for (const auto node : change.nodes) {
+    const auto job = slurm_.find(change.job).value();
+    const bool affected = job.phase == Phase::Running || job.phase == Phase::Suspended ||
+                          (job.phase == Phase::Completing && job.script_failed);
+    if (affected && std::ranges::count(job.nodes, node) > 0) slurm_.fail_node(change.job, node);
+  }
+}
+
 void Gate::advance_launch(JobId id, const JobRecord& job) {
   auto& notes = notes_[id];
   if (notes.epilog_open) return;
   if (!notes.prolog_open) {
-    if (job.phase == Phase::Configuring || !slurm_.launch_has_left(id)) return;
+    if (job.phase == Phase::Configuring) return slurm_.resume_launch(id);
+    if (!slurm_.launch_has_left(id)) return;
     set_launch(id, job, TicketLaunch::Settled);
     return post(id, job, Launched{});
   }
@@ -246,6 +286,7 @@ void Gate::make(const Switched& change, const JobRecord& job) {
   const JobId id = change.job;
   auto& notes = notes_[id];
   if (job.phase == Phase::Completing) return;
+  end_switch_out(id);
   if (change.action == basil::SwitchAction::Out) {
     if (job.phase != Phase::Suspended || notes.resumption != Resumption::NotAsked) return;
     slurm_.set_reason(id, "", false);
@@ -284,7 +325,18 @@ void Gate::make(const Finish& change, const JobRecord& /*job*/) {
   forget(id);
 }
 
+void Gate::end_switch_out(JobId id) {
+  holds_.drop(id, Cause::SwitchingOut);
+  std::erase_if(preemptors_, [this](JobId waiting) {
+    const auto job = slurm_.find(waiting).value();
+    if (holds_.holds_any(job.nodes, Cause::SwitchingOut)) return false;
+    post_start(waiting, job, false);
+    return true;
+  });
+}
+
 void Gate::forget(JobId id) {
+  end_switch_out(id);
   notes_.erase(id);
   holds_.drop(id, Cause::Ended);
   slurm_.wake_scheduler();

@@ -35,6 +35,8 @@ class Gate {
   bool prolog(JobId id);
   /// True if the job must stay COMPLETING until SlurmPort::end_epilog().
   bool epilog(JobId id);
+  /// Somebody waits for the job to be ready, as its step daemon does if its reservation is gone.
+  void check_reservation(JobId id);
   Verdict suspend(JobId id);
   Verdict resume(JobId id, bool caller_asks_again);
   void give_up_node(JobId id, NodeId node) { holds_.hold(id, NodeHolds::Cause::Ended, {node}); }
@@ -55,9 +57,10 @@ class Gate {
   enum class Resumption : std::uint8_t { NotAsked, Asked, Ready, Failed };
 
   struct Notes {
-    bool inherited = false;    ///< It was starting or ending when this controller took over.
-    bool prolog_open = false;  ///< Slurm keeps it CONFIGURING for us.
-    bool epilog_open = false;  ///< Slurm keeps it COMPLETING for us.
+    bool inherited = false;        ///< It was starting or ending when this controller took over.
+    bool prolog_open = false;      ///< Slurm keeps it CONFIGURING for us.
+    bool epilog_open = false;      ///< Slurm keeps it COMPLETING for us.
+    bool ticket_in_doubt = false;  ///< The core may be replacing its reservation.
     bool requeued_unrun = false;
     Resumption resumption = Resumption::NotAsked;
     TimePoint failure_awaited_until{};
@@ -65,8 +68,10 @@ class Gate {
 
   void post(JobId id, const JobRecord& job, Event event);
   void send(Letter letter);
-  void post_start(JobId id, const JobRecord& job, bool inherited);
+  void post_with_request(JobId id, const JobRecord& job, Event event);
+  void post_start(JobId id, JobRecord job, bool inherited);
   void post_end(JobId id, const JobRecord& job, bool inherited);
+  void end_switch_out(JobId id);
   void forget(JobId id);
   void advance_launch(JobId id, const JobRecord& job);
   void set_launch(JobId id, const JobRecord& job, basil::Ticket::Launch launch);
@@ -74,6 +79,8 @@ class Gate {
 
   void make(const Launch& change, const JobRecord& job);
   void make(const CheckLaunch& change, const JobRecord& job);
+  void make(const KeepTicket& change, const JobRecord& job);
+  void make(const FailNodes& change, const JobRecord& job);
   void make(const Requeue& change, const JobRecord& job);
   void make(const Explain& change, const JobRecord& job);
   void make(const Switched& change, const JobRecord& job);
@@ -84,6 +91,8 @@ class Gate {
   std::function<void()> on_letter_;
   NodeHolds holds_;
   std::map<JobId, Notes> notes_;
+  /// Jobs that preempt by suspension, and whose start waits for their victims' SWITCH OUT.
+  std::set<JobId> preemptors_;
   std::optional<basil::Dialect> dialect_;
   std::mutex inbox_mutex_;
   std::vector<Letter> inbox_;

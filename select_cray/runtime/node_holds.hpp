@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "select_cray/core/types.hpp"
 
 namespace select_cray {
@@ -8,7 +10,11 @@ namespace select_cray {
 /// heard of the change, so a node is never free in between.
 class NodeHolds {
  public:
-  enum class Cause : std::uint8_t { Ended, Suspending };
+  enum class Cause : std::uint8_t {
+    Ended,
+    Suspending,    ///< Until it is switched out, and again from a wish to resume it.
+    SwitchingOut,  ///< Until its SWITCH OUT has ended, however it ended.
+  };
 
   void hold(JobId job, Cause cause, const Nodes& nodes) {
     by_job_[{job, cause}].insert(nodes.begin(), nodes.end());
@@ -24,6 +30,14 @@ class NodeHolds {
 
   /// If not empty, why no job at all may start.
   [[nodiscard]] const std::string& closed() const { return closed_; }
+  /// Nodes that ALPS cannot give, or has given to others. Nobody knows when they will be back.
+  [[nodiscard]] const std::set<NodeId>& withheld() const { return withheld_; }
+  [[nodiscard]] bool holds_any(const Nodes& nodes, Cause cause) const {
+    return std::ranges::any_of(by_job_, [&](const auto& entry) {
+      return entry.first.second == cause &&
+             std::ranges::any_of(nodes, [&](NodeId node) { return entry.second.contains(node); });
+    });
+  }
   /// Changes whenever for_each() would give something else.
   [[nodiscard]] std::uint64_t revision() const { return revision_; }
 

@@ -18,13 +18,14 @@ struct JobRecord {
   bool in_prolog = false;  ///< Slurm has not got past the job's prologs, so it has not launched it.
   bool script_succeeded = false;
   Duration ended_ago{};
+  bool script_failed = false;  ///< And the job is one that a dead node would have ended.
 };
 
 /// What a starting job has asked for, and what it was given.
 struct JobRequest {
   JobShape shape{};
   std::vector<AllocatedNode> allocated{};
-  std::optional<basil::PaggId> session{};  ///< salloc's, by its own word.
+  std::optional<basil::PaggId> session{};  ///< salloc's session or container, by its own word.
   std::string submit_host{};
 };
 
@@ -51,7 +52,8 @@ class SlurmPort {
   virtual void with_locks(Access access, const std::function<void()>& work) = 0;
   /// May ask a directory server.
   virtual std::string name_of_user(std::uint32_t uid) = 0;
-  /// True if it can be seen from here that the user has no process in that session of that host.
+  /// True if it can be seen from here that the user has no process in that session or
+  /// container of that host.
   virtual bool is_foreign_session(std::uint32_t uid, basil::PaggId session,
                                   const std::string& host) = 0;
 
@@ -76,6 +78,10 @@ class SlurmPort {
   /// Records the reservation for the job's step daemon, its prologs and its accounting.
   virtual void hand_over(JobId job, basil::Ticket ticket) = 0;
   virtual void end_prolog(JobId job, PrologEnd how) = 0;
+  /// Launches a job that end_prolog() has left CONFIGURING, if the site's own prologs have ended.
+  virtual void resume_launch(JobId job) = 0;
+  /// For a job that is running or suspended, or whose script has just failed.
+  virtual void fail_node(JobId job, NodeId node) = 0;
   /// Cancels a job that cannot be requeued.
   virtual void requeue(JobId job, bool hold, const std::string& reason) = 0;
   /// `never_launched` spares a requeued job the wait for its launch credential to expire.

@@ -1,13 +1,13 @@
 #include "select_cray/setup/sessions.hpp"
 
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
 #include <climits>
-#include <filesystem>
+#include <utility>
 
-#include "basil/protocol/text.hpp"
+#include "basil/transport/job_service.hpp"
+#include "basil/transport/processes.hpp"
 
 namespace select_cray {
 namespace {
@@ -22,19 +22,13 @@ bool is_this_host(const std::string& host) {
 }  // namespace
 
 bool is_foreign_session(std::uint32_t uid, basil::PaggId session, const std::string& host) {
-  if (session.value() == 0 || session.value() > INT_MAX) return true;
+  if (session.value() == 0) return true;
   // Under the mount option hidepid, /proc shows nobody else's processes, not even the first.
   if (uid == 0 || !is_this_host(host) || ::access("/proc/1/stat", R_OK) != 0) return false;
-  std::error_code ignored;
-  for (const auto& entry : std::filesystem::directory_iterator{"/proc", ignored}) {
-    const auto pid = basil::parse_number<pid_t>(entry.path().filename().native());
-    struct stat owner{};
-    if (pid && ::getsid(*pid) == static_cast<pid_t>(session.value()) &&
-        ::stat(entry.path().c_str(), &owner) == 0 && owner.st_uid == uid) {
-      return false;
-    }
-  }
-  return true;
+  const auto is_member = [session](pid_t pid) {
+    return std::cmp_equal(::getsid(pid), session.value()) || basil::container_of(pid) == session;
+  };
+  return basil::processes_of(uid, is_member).empty();
 }
 
 }  // namespace select_cray

@@ -16,7 +16,7 @@ static const struct cray_srun_api* load_library(void) {
   void* library = dlopen("cray_srun.so", RTLD_LAZY | RTLD_LOCAL | RTLD_NODELETE);
   __typeof__(&cray_srun) entry = library ? dlsym(library, "cray_srun") : NULL;
   if (entry) return entry();
-  error("cray: %s", dlerror());
+  error("cray: srun and salloc work only on a login node with all of slurm-alps: %s", dlerror());
   return NULL;
 }
 
@@ -33,6 +33,11 @@ int cli_filter_p_pre_submit(slurm_opt_t* options, int het_offset) {
     const struct cray_srun_api* library = load_library();
     if (library) library->run(options);
     return SLURM_ERROR;
+  }
+  if (in_salloc) {
+    const struct cray_srun_api* library = load_library();
+    if (!library) return SLURM_ERROR;
+    library->name_container(options);
   }
   if (options->nodes_set && options->min_nodes == 0 && options->max_nodes == 0 &&
       !slurm_conf.bb_type) {

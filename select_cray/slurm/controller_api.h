@@ -1,7 +1,7 @@
 /*
  * Every Slurm command loads select/cray, and every slurmstepd loads prep/cray. So both are small
  * and in C, and only inside slurmctld do they load cray_controller.so, which has this interface.
- * Slurm holds its job and node write locks for each call.
+ * Slurm holds its job and node write locks for each call, unless its comment says otherwise.
  */
 #pragma once
 
@@ -14,11 +14,18 @@ struct cray_controller_api {
   void (*start)(void);
   /* Clears the nodes that no job may get now. False if the job cannot start at all. */
   bool (*mask)(job_record_t* job, bitstr_t* nodes);
+  /* Likewise for a plan of later starts, which may count on nodes that ALPS is still cleaning. */
+  bool (*mask_for_planning)(job_record_t* job, bitstr_t* nodes);
+  /* For these two, see victims.hpp. */
+  bool (*awaits_victims)(job_record_t* job);
+  void (*note_victims)(job_record_t* job, list_t* victims);
   /* For these two, see job_request.hpp. */
   void (*demand_whole_nodes)(job_record_t* job);
   int (*nodes_lacking)(job_record_t* job, bitstr_t* chosen, bitstr_t* candidates);
   /* The job is about to get the nodes that were chosen. */
   bool (*begin)(job_record_t* job);
+  /* Somebody asks whether the job is ready. Slurm may hold only its job read lock. */
+  void (*check_reservation)(job_record_t* job);
   void (*note_prep_loaded)(void);
   /* True while PrologSlurmctld must wait for the reservation. The controller then starts it. */
   bool (*defers_later_prologs)(void);

@@ -1,6 +1,7 @@
 // The entry points of cray_controller.so. No exception gets past them.
 #include "select_cray/slurm/front_end_port.hpp"
 #include "select_cray/slurm/job_request.hpp"
+#include "select_cray/slurm/repairs.hpp"
 
 #include "select_cray/slurm/controller_api.h"
 
@@ -25,7 +26,16 @@ Result guarded(Result cautious, Hook hook) noexcept {
   }
 }
 
+template <class Hook>
+void notify(Hook hook) noexcept {
+  guarded(false, [&](FrontEndPort& current) {
+    hook(current);
+    return true;
+  });
+}
+
 void start() noexcept {
+  refuse_steps();
   try {
     if (FrontEndPort* const old = port.exchange(nullptr)) old->retire();
     port = new FrontEndPort{prep_is_loaded};
@@ -56,6 +66,9 @@ int resume(job_record_t* job, bool by_command) {
   const auto verdict = guarded(Gate::Verdict::Refuse, [=](FrontEndPort& current) {
     return current.gate().resume(JobId{job->job_id}, by_command);
   });
+  // The gang scheduler does not ask again, and logs any other answer as an error. We resume the
+  // job.
+  if (verdict == Gate::Verdict::AskAgain && !by_command) return ESLURM_ALREADY_DONE;
   return code_for(verdict, ESLURM_NODES_BUSY);
 }
 
@@ -64,6 +77,20 @@ constexpr cray_controller_api kApi{
     .mask =
         [](job_record_t* job, bitstr_t* nodes) {
           return guarded(false, [=](FrontEndPort& current) { return current.mask(*job, nodes); });
+        },
+    .mask_for_planning =
+        [](job_record_t* job, bitstr_t* nodes) {
+          return guarded(
+              false, [=](FrontEndPort& current) { return current.mask_for_planning(*job, nodes); });
+        },
+    .awaits_victims =
+        [](job_record_t* job) {
+          return guarded(true,
+                         [=](FrontEndPort& current) { return current.victims().awaited_by(*job); });
+        },
+    .note_victims =
+        [](job_record_t* job, list_t* victims) {
+          notify([=](FrontEndPort& current) { current.victims().note(*job, victims); });
         },
     .demand_whole_nodes = [](job_record_t* job) { demand_whole_nodes(*job); },
     .nodes_lacking =
@@ -74,6 +101,10 @@ constexpr cray_controller_api kApi{
     .begin =
         [](job_record_t* job) {
           return guarded(false, [=](FrontEndPort& current) { return current.begin(*job); });
+        },
+    .check_reservation =
+        [](job_record_t* job) {
+          notify([=](FrontEndPort& current) { current.check_reservation(*job); });
         },
     .note_prep_loaded = [] { prep_is_loaded = true; },
     .defers_later_prologs = runs_before_other_prologs,
@@ -91,10 +122,9 @@ constexpr cray_controller_api kApi{
     .resume = resume,
     .give_up_node =
         [](job_record_t* job, node_record_t* node) {
-          guarded(false, [=](FrontEndPort& current) {
-            const auto id = node_id_in(node->name);
-            if (id) current.gate().give_up_node(JobId{job->job_id}, *id);
-            return id.has_value();
+          notify([=](FrontEndPort& current) {
+            if (const auto id = node_id_in(node->name))
+              current.gate().give_up_node(JobId{job->job_id}, *id);
           });
         },
 };

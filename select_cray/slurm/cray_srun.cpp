@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "basil/client/ticket.hpp"
+#include "basil/transport/job_service.hpp"
 #include "select_cray/slurm/library_directory.hpp"
 #include "select_cray/srun/exec.hpp"
 #include "select_cray/srun/own_job.hpp"
@@ -152,6 +153,15 @@ void run(slurm_opt_t* options) noexcept {
   }
 }
 
+void name_container(slurm_opt_t* options) noexcept {
+  const auto container = basil::container_of(::getpid());
+  if (!container) return;
+  xrecalloc(options->spank_job_env, static_cast<std::size_t>(options->spank_job_env_size) + 1,
+            sizeof(char*));
+  options->spank_job_env[options->spank_job_env_size++] =
+      xstrdup_printf("%s%" PRIu64, basil::kContainerEntry, container->value());
+}
+
 std::uint32_t allocated_job = 0;
 
 void export_reservation_now() noexcept {
@@ -176,7 +186,7 @@ void export_reservation(std::uint32_t job_id) noexcept {
     ::pthread_atfork(export_reservation_now, nullptr, nullptr);
 }
 
-constexpr cray_srun_api kApi{run, export_reservation};
+constexpr cray_srun_api kApi{run, name_container, export_reservation};
 
 }  // namespace
 }  // namespace select_cray::srun

@@ -15,7 +15,14 @@ using Phase = JobRecord::Phase;
 
 /// On a busy controller the queue of messages is never empty. A launch has left it by this age.
 constexpr time_t kLaunchSeconds = 5;
-constexpr time_t kSlowestLaunchSeconds = 120;
+
+// How long a script may take to start after its launch. slurmd runs the site's Prolog first.
+time_t slowest_start() {
+  constexpr time_t kWithoutProlog = 120;
+  constexpr time_t kSlowestProlog = 3600;
+  if (slurm_conf.prolog_cnt == 0) return kWithoutProlog;
+  return kWithoutProlog + std::min<time_t>(slurm_conf.prolog_epilog_timeout, kSlowestProlog);
+}
 
 job_record_t& record_of(JobId id) {
   auto* const job = find_job_record(id.value());
@@ -33,7 +40,9 @@ Phase phase_of(const job_record_t* job) {
 
 void change_suspension(JobId id, suspend_opts operation) {
   suspend_msg_t message{static_cast<std::uint16_t>(operation), id.value(), nullptr};
-  job_suspend(nullptr, &message, slurm_conf.slurm_user_id, true, SLURM_PROTOCOL_VERSION);
+  // scontrol takes a suspended job's priority and CPUs. Preemption leaves it both.
+  const bool as_command = operation == SUSPEND_JOB || record_of(id).priority == 0;
+  job_suspend(nullptr, &message, slurm_conf.slurm_user_id, as_command, SLURM_PROTOCOL_VERSION);
   schedule_job_save();
 }
 
@@ -71,14 +80,15 @@ std::optional<JobRecord> FrontEndPort::find(JobId id) {
                    ticket_of(*job),
                    job->details != nullptr && job->details->prolog_running != 0,
                    IS_JOB_COMPLETE(job),
-                   std::chrono::seconds{std::max<time_t>(0, time(nullptr) - job->end_time)}};
+                   std::chrono::seconds{std::max<time_t>(0, time(nullptr) - job->end_time)},
+                   IS_JOB_FAILED(job) && job->kill_on_node_fail != 0};
 }
 
 JobRequest FrontEndPort::request_of(JobId id) {
   auto& job = record_of(id);
   JobRequest request{shape_of(job), describe_nodes(job.node_bitmap)};
   if (job.batch_flag == 0) {
-    request.session = basil::PaggId{job.alloc_sid};
+    request.session = container_named_by(job).value_or(basil::PaggId{job.alloc_sid});
     request.submit_host = job.alloc_node != nullptr ? job.alloc_node : "";
   }
   return request;
@@ -138,19 +148,48 @@ void FrontEndPort::hand_over(JobId id, basil::Ticket ticket) {
 void FrontEndPort::end_prolog(JobId id, PrologEnd how) {
   auto& job = record_of(id);
   if (how == PrologEnd::AlreadyLaunched) mark_as_launched(job);
+  if (how == PrologEnd::Launch && runs_before_other_prologs()) prep_g_prolog_slurmctld(&job);
+  // Whichever prolog ends last launches the job, and the launch needs our repairs.
+  if (how == PrologEnd::Launch && job.prep_prolog_cnt > 1) {
+    in_site_prolog_.insert(id);
+  } else {
+    leave_prolog(job, how == PrologEnd::JobEnded);
+  }
+}
+
+void FrontEndPort::resume_launch(JobId id) {
+  auto& job = record_of(id);
+  if (job.prep_prolog_cnt <= 1 && in_site_prolog_.erase(id) > 0) leave_prolog(job, false);
+}
+
+void FrontEndPort::leave_prolog(job_record_t& job, bool job_has_ended) {
   // A front end's registration records any batch job as completed that it lacks and that was last
   // heard of 5 s ago. A slurmd that is reconfiguring registers before it reads the launch.
-  if (how != PrologEnd::JobEnded)
-    job.time_last_active = time(nullptr) + (job.batch_flag != 0 ? kSlowestLaunchSeconds : 0);
-  if (how == PrologEnd::Launch && runs_before_other_prologs()) prep_g_prolog_slurmctld(&job);
+  if (!job_has_ended)
+    job.time_last_active = time(nullptr) + (job.batch_flag != 0 ? slowest_start() : 0);
   if (job.prep_prolog_cnt > 0) --job.prep_prolog_cnt;
   if (job.prep_prolog_cnt > 0) return;
-  if (std::exchange(job.prep_prolog_failed, false) && how != PrologEnd::JobEnded &&
+  if (std::exchange(job.prep_prolog_failed, false) && !job_has_ended &&
       job_requeue(slurm_conf.slurm_user_id, job.job_id, nullptr, false, 0) != SLURM_SUCCESS) {
     refuse(job, "PrologSlurmctld failed");
   }
+  const FrontEndAsFirstNode alias{job};
   prolog_running_decr(&job);
   take_batch_step_off_nodes(job);
+}
+
+// The node itself is only drained, so that it returns when ALPS has it up again.
+void FrontEndPort::fail_node(JobId id, NodeId node) {
+  auto& job = record_of(id);
+  const node_record_t* const dead = nodes_.record_of(node);
+  if (dead == nullptr) return;
+  if (IS_JOB_COMPLETING((&job))) {
+    blame_failure_on(job, *dead);
+  } else {
+    take_batch_step_off_nodes(job);
+    kill_running_job_by_node_name(dead->name);
+  }
+  schedule_job_save();
 }
 
 void FrontEndPort::requeue(JobId id, bool hold, const std::string& reason) {
@@ -166,6 +205,8 @@ void FrontEndPort::requeue(JobId id, bool hold, const std::string& reason) {
 
 void FrontEndPort::end_epilog(JobId id, bool never_launched) {
   auto& job = record_of(id);
+  if (in_site_prolog_.erase(id) > 0) leave_prolog(job, true);
+  victims_.forget(job);
   recount_jobs_on(job.node_bitmap);
   if (job.prep_epilog_cnt > 0) --job.prep_epilog_cnt;
   if (job.prep_epilog_cnt > 0) return;

@@ -4,6 +4,7 @@
 
 #include "select_cray/runtime/runtime.hpp"
 #include "select_cray/slurm/records.hpp"
+#include "select_cray/slurm/victims.hpp"
 
 namespace select_cray {
 
@@ -18,9 +19,12 @@ class FrontEndPort final : public SlurmPort {
 
   // Slurm's hooks, under its locks (hooks.cpp).
   bool mask(job_record_t& job, bitstr_t* nodes);
+  bool mask_for_planning(job_record_t& job, bitstr_t* nodes);
   bool begin(job_record_t& job);
+  void check_reservation(const job_record_t& job);
   bool epilog(job_record_t& job);
   Gate& gate() { return runtime_->gate(); }
+  Victims& victims() { return victims_; }
 
   // SlurmPort (front_end_port.cpp).
   [[nodiscard]] TimePoint now() const override { return std::chrono::steady_clock::now(); }
@@ -40,6 +44,8 @@ class FrontEndPort final : public SlurmPort {
   void reopen_prolog(JobId id) override;
   void hand_over(JobId id, basil::Ticket ticket) override;
   void end_prolog(JobId id, PrologEnd how) override;
+  void resume_launch(JobId id) override;
+  void fail_node(JobId id, NodeId node) override;
   void requeue(JobId id, bool hold, const std::string& reason) override;
   void end_epilog(JobId id, bool never_launched) override;
   void suspend(JobId id) override;
@@ -48,6 +54,7 @@ class FrontEndPort final : public SlurmPort {
   void wake_scheduler() override { queue_job_scheduler(); }
 
  private:
+  void leave_prolog(job_record_t& job, bool job_has_ended);
   void begin_accounting(job_record_t& job, double start);
   void restore_accounting(Accounting& accounting);
   bool record_energy(const Attempt& attempt);
@@ -56,6 +63,8 @@ class FrontEndPort final : public SlurmPort {
   std::atomic<bool> sweep_posted_ = false;
   std::mutex mask_mutex_;  ///< Slurm may test jobs under read locks.
   NodeTable nodes_;
+  Victims victims_;
+  std::set<JobId> in_site_prolog_;  ///< Jobs that we will launch once PrologSlurmctld has ended.
   std::shared_ptr<const HardwareTable> hardware_;
   Allotment allotment_ = Allotment::Shares;
   std::unique_ptr<Runtime> runtime_;

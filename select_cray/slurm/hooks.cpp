@@ -3,6 +3,7 @@
 
 #include "select_cray/accounting/capmc.hpp"
 #include "select_cray/slurm/accounting_records.hpp"
+#include "select_cray/slurm/configless.hpp"
 #include "select_cray/slurm/front_end_port.hpp"
 #include "select_cray/slurm/job_environment.hpp"
 #include "select_cray/slurm/job_request.hpp"
@@ -19,6 +20,11 @@ std::string conf_path(const char* name) {
   std::string result = text_of(path);
   xfree(path);
   return result;
+}
+
+bool has_required_nodes(const job_record_t& job, bitstr_t* nodes) {
+  return job.details->req_node_bitmap == nullptr ||
+         bit_super_set(job.details->req_node_bitmap, nodes) != 0;
 }
 
 Duration suspend_grace() {
@@ -52,9 +58,13 @@ FrontEndPort::FrontEndPort(bool has_prep) {
              });
   assume_front_end_versions();
   trust_configured_gres();
+  hand_out_with_slurm_conf(conf_path("cray.conf"));
+  // A new cluster's first save logs errors for the missing file. They do not belong with a job.
+  schedule_job_save();
   for (const JobId id : jobs_on_nodes()) {
     auto& job = *find_job_record(id.value());
     if (IS_JOB_COMPLETING((&job))) complete_all_nodes_again(job);
+    if (IS_JOB_COMPLETING((&job)) && job.preempt_time != 0) victims_.inherit(job);
     keep_batch_step(job);
     if (const auto ticket = ticket_of(job)) export_reservation(job, ticket->reservation);
   }
@@ -80,8 +90,22 @@ bool FrontEndPort::mask(job_record_t& job, bitstr_t* nodes) {
     return false;
   }
   bit_and(nodes, nodes_.allowed(holds));
-  return job.details->req_node_bitmap == nullptr ||
-         bit_super_set(job.details->req_node_bitmap, nodes) != 0;
+  return has_required_nodes(job, nodes);
+}
+
+bool FrontEndPort::mask_for_planning(job_record_t& job, bitstr_t* nodes) {
+  for (const auto id : gate().holds().withheld()) {
+    if (const auto* const node = nodes_.record_of(id)) bit_clear(nodes, node->index);
+  }
+  return has_required_nodes(job, nodes);
+}
+
+void FrontEndPort::check_reservation(const job_record_t& job) {
+  if (job.batch_flag == 0 || !IS_JOB_RUNNING((&job)) || IS_JOB_CONFIGURING((&job))) return;
+  runtime_->post([this, id = JobId{job.job_id}](Accounting&) {
+    const SlurmLock lock{Access::Read};
+    if (in_control()) gate().check_reservation(id);
+  });
 }
 
 bool FrontEndPort::begin(job_record_t& job) {

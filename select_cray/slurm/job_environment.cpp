@@ -1,3 +1,5 @@
+#include "basil/protocol/text.hpp"
+#include "basil/transport/job_service.hpp"
 #include "select_cray/shape/job_layout.hpp"
 
 #include "select_cray/slurm/job_environment.hpp"
@@ -54,6 +56,17 @@ void export_reservation(job_record_t& job, std::optional<basil::ReservationId> r
   xfree(job.spank_job_env);
   job.spank_job_env = entries;
   job.spank_job_env_size = count;
+}
+
+std::optional<basil::PaggId> container_named_by(const job_record_t& job) {
+  const std::string_view prefix = basil::kContainerEntry;
+  for (const char* entry : std::span{job.spank_job_env, job.spank_job_env_size}) {
+    const std::string_view text = entry != nullptr ? entry : "";
+    if (!text.starts_with(prefix)) continue;
+    if (const auto id = basil::parse_number<basil::PaggId::Value>(text.substr(prefix.size())))
+      return basil::PaggId{*id};
+  }
+  return std::nullopt;
 }
 
 }  // namespace select_cray

@@ -14,4 +14,7 @@ void export_layout(job_record_t& job, std::span<const NodePlan> plan);
 /// BASIL_RESERVATION_ID for prologs and epilogs. It replaces any value that the job's owner gave.
 void export_reservation(job_record_t& job, std::optional<basil::ReservationId> reservation);
 
+/// The job container that salloc says its shell is in.
+std::optional<basil::PaggId> container_named_by(const job_record_t& job);
+
 }  // namespace select_cray

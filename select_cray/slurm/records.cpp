@@ -44,11 +44,11 @@ void log_to_slurm(Severity severity, const std::string& message) {
   }
 }
 
-void for_each_job(const std::function<void(job_record_t&)>& visit) {
-  std::vector<job_record_t*> jobs(static_cast<std::size_t>(list_count(job_list)));
+void for_each_job_in(list_t* list, const std::function<void(job_record_t&)>& visit) {
+  std::vector<job_record_t*> jobs(static_cast<std::size_t>(list_count(list)));
   auto** next = jobs.data();
   list_for_each_ro(
-      job_list,
+      list,
       [](void* job, void* cursor) {
         *(*static_cast<job_record_t***>(cursor))++ = static_cast<job_record_t*>(job);
         return 0;
@@ -108,6 +108,25 @@ step_record_t* batch_step_of(job_record_t& job) {
   return find_step_record(&job, &id);
 }
 
+// Slurm has already recorded the job as FAILED. Its record in slurmdbd is overwritten.
+void blame_failure_on(job_record_t& job, const node_record_t& node) {
+  info("cray: job %u: its script failed, and ALPS has node %s down", job.job_id, node.name);
+  const auto flags = job.job_state & JOB_STATE_FLAGS;
+  job_state_set(&job, JOB_NODE_FAIL | flags);
+  replace_text(job.failed_node, node.name);
+  job.state_reason = FAIL_DOWN_NODE;
+  jobcomp_g_write(&job);
+  jobacct_storage_g_job_complete(acct_db_conn, &job);
+  if (job.batch_flag != 0 && job.details->requeue != 0) {
+    job_state_set(&job, JOB_PENDING | flags);
+    ++job.restart_cnt;
+    job.exit_code = job.db_flags = 0;
+    job.warn_flags &= static_cast<std::uint16_t>(~WARN_SENT);
+    acct_policy_add_job_submit(&job, false);
+  }
+  last_job_update = time(nullptr);
+}
+
 NodeTable::NodeTable() {
   node_record_t* node = nullptr;
   for (int index = 0; (node = next_node(&index)) != nullptr; ++index) {
@@ -135,6 +154,11 @@ Nodes NodeTable::ids_of(bitstr_t* bitmap) const {
     if (const auto id = id_at_.find(index); id != id_at_.end()) nodes.push_back(id->second);
   }
   return nodes;
+}
+
+node_record_t* NodeTable::record_of(NodeId id) const {
+  const auto found = index_of_.find(id.value());
+  return found == index_of_.end() ? nullptr : node_record_table_ptr[found->second];
 }
 
 bitstr_t* NodeTable::allowed(const NodeHolds& holds) {

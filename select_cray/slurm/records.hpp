@@ -34,7 +34,10 @@ class SlurmLock {
 void log_to_slurm(Severity severity, const std::string& message);
 
 /// `visit` must not add or remove jobs.
-void for_each_job(const std::function<void(job_record_t&)>& visit);
+void for_each_job_in(list_t* list, const std::function<void(job_record_t&)>& visit);
+inline void for_each_job(const std::function<void(job_record_t&)>& visit) {
+  for_each_job_in(job_list, visit);
+}
 
 /// It may ask a directory server, so the caller holds no lock.
 std::string name_of_user(uid_t uid);
@@ -58,6 +61,9 @@ void refuse(job_record_t& job, const std::string& reason);
 /// Null if the job has none.
 step_record_t* batch_step_of(job_record_t& job);
 
+/// Turns a job that is FAILED and COMPLETING into NODE_FAIL, and requeues it if it allows that.
+void blame_failure_on(job_record_t& job, const node_record_t& node);
+
 /// Slurm's nodes under ALPS's ids.
 class NodeTable {
  public:
@@ -70,6 +76,8 @@ class NodeTable {
   [[nodiscard]] const std::string& problem() const { return problem_; }
   [[nodiscard]] Nodes all() const;
   [[nodiscard]] Nodes ids_of(bitstr_t* bitmap) const;
+  /// Null if slurm.conf has no such node.
+  [[nodiscard]] node_record_t* record_of(NodeId id) const;
   /// The nodes that a job may get.
   bitstr_t* allowed(const NodeHolds& holds);
 

@@ -2,6 +2,31 @@
 
 namespace select_cray {
 
+void refuse_steps() noexcept {
+  find_rpc(REQUEST_JOB_STEP_CREATE)->func = [](slurm_msg_t* request) {
+    info("cray: refused a job step to uid %u, since only aprun starts tasks", request->auth_uid);
+    slurm_send_rc_msg(request, ESLURM_NO_STEPS);
+  };
+}
+
+FrontEndAsFirstNode::FrontEndAsFirstNode(const job_record_t& job) {
+  int index = 0;
+  const node_record_t* const first =
+      job.node_bitmap != nullptr ? next_node_bitmap(job.node_bitmap, &index) : nullptr;
+  if (first == nullptr || job.batch_host == nullptr ||
+      xhash_get_str(node_hash_table, job.batch_host) != nullptr) {
+    return;
+  }
+  name_ = job.batch_host;
+  alias_ = *first;
+  alias_.name = name_.data();
+  xhash_add(node_hash_table, &alias_);
+}
+
+FrontEndAsFirstNode::~FrontEndAsFirstNode() {
+  if (!name_.empty()) xhash_pop_str(node_hash_table, name_.c_str());
+}
+
 void trust_configured_gres() {
   const auto trust = [](void* entry, void*) {
     auto* state = static_cast<gres_node_state_t*>(static_cast<gres_state_t*>(entry)->gres_data);
@@ -86,6 +111,7 @@ void recount_jobs_on(bitstr_t* nodes) {
 
 void mark_as_launched(job_record_t& job) {
   job_config_fini(&job);
+  const FrontEndAsFirstNode alias{job};
   if (batch_step_of(job) == nullptr) build_batch_step(&job);
 }
 

@@ -6,6 +6,25 @@
 
 namespace select_cray {
 
+/// In front-end mode Slurm refuses job steps to users, but not to root and SlurmUser. Their steps
+/// would run on the login node, and an interactive one crashes slurmctld. No plugin is asked first,
+/// so this replaces slurmctld's handler of the request.
+void refuse_steps() noexcept;
+
+/// Slurm looks for a job's front end among the job's nodes as it launches the script. It then logs
+/// six errors, and uses the first node. While this lives, the front end's name finds that node.
+class FrontEndAsFirstNode {
+ public:
+  explicit FrontEndAsFirstNode(const job_record_t& job);
+  ~FrontEndAsFirstNode();
+  FrontEndAsFirstNode(const FrontEndAsFirstNode&) = delete;
+  FrontEndAsFirstNode& operator=(const FrontEndAsFirstNode&) = delete;
+
+ private:
+  std::string name_;
+  node_record_t alias_{};
+};
+
 /// Until a front end has registered or been saved, Slurm addresses it in protocol version 0, which
 /// no slurmd can read.
 void assume_front_end_versions();

@@ -13,7 +13,6 @@ const uint32_t plugin_version = SLURM_VERSION_NUMBER;
 #define FORWARDED(F) \
   F(int, state_save, (char* directory), (directory)) \
   F(int, state_restore, (char* directory), (directory)) \
-  F(int, job_ready, (job_record_t* job), (job)) \
   F(int, job_fini, (job_record_t* job), (job)) \
   F(bitstr_t*, step_pick_nodes, (job_record_t* job, select_jobinfo_t* info, uint32_t count, bitstr_t** available), (job, info, count, available)) \
   F(int, step_start, (step_record_t* step), (step)) \
@@ -40,6 +39,7 @@ const uint32_t plugin_version = SLURM_VERSION_NUMBER;
   F(int, reconfigure, (void), ) \
   F(int, job_init, (list_t*), ) \
   F(int, job_begin, (job_record_t*), ) \
+  F(int, job_ready, (job_record_t*), ) \
   F(int, job_test, (job_record_t*, bitstr_t*, uint32_t, uint32_t, uint32_t, uint16_t, list_t*, list_t**, resv_exc_t*, will_run_data_t*), ) \
   F(int, job_resized, (job_record_t*, node_record_t*), ) \
   F(int, job_suspend, (job_record_t*, bool), ) \
@@ -106,7 +106,11 @@ int select_p_job_test(job_record_t* job, bitstr_t* nodes, uint32_t min_nodes, ui
                       resv_exc_t* excluded, will_run_data_t* will_run) {
   if (!controller || !job->details) return ESLURM_NODES_BUSY;
   controller->demand_whole_nodes(job);
+  if (mode == SELECT_MODE_WILL_RUN && !controller->mask_for_planning(job, nodes))
+    return ESLURM_NODES_BUSY;
   if (mode == SELECT_MODE_RUN_NOW && !controller->mask(job, nodes)) return ESLURM_NODES_BUSY;
+  const bool may_preempt = mode == SELECT_MODE_RUN_NOW && candidates;
+  if (may_preempt && controller->awaits_victims(job)) candidates = NULL;
 
   bitstr_t* usable = bit_copy(nodes);
   int result = SLURM_ERROR;
@@ -128,12 +132,19 @@ int select_p_job_test(job_record_t* job, bitstr_t* nodes, uint32_t min_nodes, ui
     if (preemptees) FREE_NULL_LIST(*preemptees);
   }
   FREE_NULL_BITMAP(usable);
+  if (may_preempt && result == SLURM_SUCCESS && preemptees && *preemptees)
+    controller->note_victims(job, *preemptees);
   return result;
 }
 
 int select_p_job_begin(job_record_t* job) {
   if (controller) controller->begin(job);
   return cons_tres.job_begin(job);
+}
+
+int select_p_job_ready(job_record_t* job) {
+  if (controller) controller->check_reservation(job);
+  return cons_tres.job_ready(job);
 }
 
 /* A reservation cannot grow. */

@@ -11,6 +11,8 @@ extern "C" {
 struct cray_srun_api {
   /* Runs the tasks with aprun, and ends the process. */
   void (*run)(slurm_opt_t* options);
+  /* In salloc, before it submits: tells slurmctld of the shell's job container, if it has one. */
+  void (*name_container)(slurm_opt_t* options);
   /* In salloc, once the job has an id: sets BASIL_RESERVATION_ID for its shell. */
   void (*export_reservation)(uint32_t job_id);
 };

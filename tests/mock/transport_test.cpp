@@ -218,8 +218,11 @@ struct FakeController final : stepd_hooks::StepPort {
   std::optional<stepd_hooks::JobRecord> load_job(Duration /*patience*/) override { return record; }
   bool requeue(Duration /*patience*/) override { return true; }
   bool report_end(Duration /*patience*/) override { return true; }
+  void report_missing(Duration /*patience*/) override {}
+  void kill_leftovers() override { ++kills; }
   void log(const std::string& /*message*/) override {}
 
+  int kills = 0;
   std::optional<stepd_hooks::JobRecord> record;
 };
 
@@ -264,6 +267,16 @@ TEST_F(Stepd, KeepsTheSettingsThatItsJobStartedWith) {
   scratch.write("cray.conf", "apbasil=/nowhere broken");
   step.release();
   EXPECT_EQ(counted("reservations"), 0U);
+}
+
+TEST_F(Stepd, LooksForLeftoversUnlessAlpsSaysThatNoneHasAClaim) {
+  for (const int kills : {0, 1}) {
+    auto step = step_for(7U + static_cast<unsigned>(kills));
+    ASSERT_TRUE(step.confirm());
+    if (kills == 1) mock_alps({"fault", "add", "hang", "--method", "RELEASE"});
+    step.release();
+    EXPECT_EQ(controllers.back().kills, kills);
+  }
 }
 
 TEST_F(Stepd, ManyWaitersShareTheirLists) {

@@ -19,7 +19,8 @@ std::shared_ptr<void> MemoryShelf::try_lock() {
 // The site's Prolog may come first, during which slurmd does not report the job.
 void World::deliver_launch(JobId job, Attempt attempt, TimePoint started_at) {
   if (script_of(attempt) != nullptr || !launches_on_their_way.insert(attempt).second) return;
-  later(up_to(chance(88) ? 30ms : 4s), [=, this] {
+  const Duration slowest_prolog = chance(25) ? 30s : 4s;
+  later(up_to(chance(88) ? 30ms : slowest_prolog), [=, this] {
     launches_on_their_way.erase(attempt);
     if (revoked.contains(attempt)) return;
     // Session ids repeat across login nodes.
@@ -196,6 +197,10 @@ bool Script::requeue(Duration /*patience*/) {
   auto* slurm = world_.controller();
   if (slurm != nullptr && slurm->jobs().at(job_).attempt == attempt_) slurm->end_job(job_, true);
   return slurm != nullptr;
+}
+
+void Script::report_missing(Duration /*patience*/) {
+  if (auto* slurm = world_.controller()) slurm->ask_if_ready(job_);
 }
 
 bool Script::report_end(Duration /*patience*/) {

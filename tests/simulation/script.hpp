@@ -22,6 +22,8 @@ class Script final : public stepd_hooks::StepPort {
   std::optional<stepd_hooks::JobRecord> load_job(Duration patience) override;
   bool requeue(Duration patience) override;
   bool report_end(Duration patience) override;
+  void report_missing(Duration patience) override;
+  void kill_leftovers() override {}
   void log(const std::string& message) override { world_.trace(message); }
 
  private:

@@ -189,6 +189,7 @@ void Slurmctld::script_ended(JobId id, Attempt attempt, bool well) {
   auto& job = jobs_.at(id);
   if (job.attempt != attempt || !is_on_nodes(job) || job.phase == Phase::Completing) return;
   job.succeeded = well;
+  job.failed = !well;
   if (well) world_.succeeded.insert(id);
   end_job(id, false);
 }
@@ -257,6 +258,10 @@ void Slurmctld::warn_job(JobId id) {
   as_slurm([&] { gate_.signal(id, SIGUSR1); });
 }
 
+void Slurmctld::ask_if_ready(JobId id) {
+  as_slurm([&] { gate_.check_reservation(id); });
+}
+
 // SlurmPort. Each function checks the locks that it is called under.
 
 void Slurmctld::require(Access access) {
@@ -297,8 +302,8 @@ std::optional<JobRecord> Slurmctld::find(JobId id) {
   const auto found = jobs_.find(id);
   if (found == jobs_.end()) return std::nullopt;
   const auto& job = found->second;
-  return JobRecord{job.phase,  1000,          !job.salloc,   job.nodes,
-                   job.ticket, job.in_prolog, job.succeeded, now() - job.ended_at};
+  return JobRecord{job.phase,     1000,          !job.salloc,          job.nodes, job.ticket,
+                   job.in_prolog, job.succeeded, now() - job.ended_at, job.failed};
 }
 
 JobRequest Slurmctld::request_of(JobId id) {
@@ -354,6 +359,14 @@ void Slurmctld::end_prolog(JobId id, PrologEnd how) {
   if (job.phase != Phase::Configuring) return;
   if (how == PrologEnd::AlreadyLaunched) job.phase = Phase::Running;
   if (how != PrologEnd::AlreadyLaunched) launch(id);
+}
+
+void Slurmctld::fail_node(JobId id, NodeId node) {
+  auto& job = change(id);
+  if (!world_.died.contains(node))
+    throw BrokenPromise{fmt::format("job {} was ended for a node that never died", id.value())};
+  if (std::exchange(job.failed, false)) job.requeue = !job.salloc;
+  end_job(id, true);
 }
 
 void Slurmctld::requeue(JobId id, bool /*hold*/, const std::string& /*reason*/) {

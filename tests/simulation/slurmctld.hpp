@@ -20,6 +20,7 @@ class Slurmctld final : public SlurmPort {
   /// `tries` is how often the caller asks. With none, it is the gang scheduler.
   void resume_job(JobId id, unsigned tries, Duration pause = 1s);
   void warn_job(JobId id);
+  void ask_if_ready(JobId id);
   void script_ended(JobId id, Attempt attempt, bool well);
   void complete_if_ready(JobId id);
 
@@ -51,6 +52,8 @@ class Slurmctld final : public SlurmPort {
   void reopen_prolog(JobId id) override;
   void hand_over(JobId id, basil::Ticket ticket) override;
   void end_prolog(JobId id, PrologEnd how) override;
+  void resume_launch(JobId id) override { change(id); }
+  void fail_node(JobId id, NodeId node) override;
   void requeue(JobId id, bool hold, const std::string& reason) override;
   void end_epilog(JobId id, bool never_launched) override;
   void suspend(JobId id) override;

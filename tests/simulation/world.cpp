@@ -232,6 +232,8 @@ void World::disturb_jobs(Slurmctld& slurm) {
     slurm.lose_login_node_of(id);
   } else if (roll < 60) {
     slurm.warn_job(id);
+  } else if (roll < 62) {
+    slurm.ask_if_ready(id);  // Any user can, with "scontrol wait_job".
   } else if (job.phase == Phase::Suspended) {
     slurm.resume_job(id, std::array{0U, 1U, 9U, 9U}.at(below(4)));
   } else if (roll < 76) {
@@ -262,10 +264,11 @@ void World::disturb_alps() {
   const auto roll = below(100);
   try {
     if (roll < 55) {
-      machine.change_node(
-          nid,
+      const std::string change =
           std::array{"DOWN", "SUSPECT", "INTERACTIVE", "ABSENT", "UP", "UP", "BATCH", "PRESENT"}.at(
-              below(8)));
+              below(8));
+      if (change == "DOWN" || change == "ABSENT") died.emplace(nid);
+      machine.change_node(nid, change);
     } else if (roll < 70) {
       machine.restart(up_to(5s), chance(30));
     } else if (roll < 85) {

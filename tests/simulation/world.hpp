@@ -39,6 +39,7 @@ struct SavedJob {
   bool in_prolog = false;
   bool requeue = false;
   bool succeeded = false;
+  bool failed = false;
   TimePoint eligible_at{};
   TimePoint started_at{};
   TimePoint ended_at{};
@@ -134,6 +135,7 @@ class World final : public Truth {
   std::set<Attempt> ran;
   std::set<Attempt> rolled_back;  ///< A killed controller had not saved their latest state.
   std::set<Attempt> forgotten;    ///< It had not even saved their start.
+  std::set<NodeId> died;          ///< Nodes that have been down or absent at some time.
   std::set<JobId> succeeded;      ///< Slurm has heard that their scripts ended well.
 
   MemoryShelf shelf;

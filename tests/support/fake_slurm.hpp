@@ -75,6 +75,10 @@ struct FakeSlurm final : select_cray::SlurmPort {
     jobs.at(job).phase = Phase::Running;
     note("launch", job);
   }
+  void resume_launch(JobId /*job*/) override {}
+  void fail_node(JobId job, basil::NodeId node) override {
+    note("fail", job, " on " + std::to_string(node.value()));
+  }
   void requeue(JobId job, bool /*hold*/, const std::string& reason) override {
     note("requeue", job, ": " + reason);
   }

@@ -52,6 +52,31 @@ TEST(Client, NegotiatesOnceAndPicksTheNewestCommonVersion) {
   EXPECT_THAT(error_of(negotiate({"ALPS", "9.0", {"2.0"}})), HasSubstr("offers no BASIL version"));
 }
 
+TEST(Client, SendsEachRequestAtAVersionThatOtherClientsUseForIt) {
+  struct Recorder final : Transport {
+    explicit Recorder(Transport& given) : alps{given} {}
+    void start(Exchange exchange) override {
+      const auto after = [&](const std::string& key, std::size_t size) {
+        return exchange.request.substr(exchange.request.find(key) + key.size() + 1, size);
+      };
+      sent.insert(after("method=", 5) + " " + after("protocol=", 3));
+      alps.start(std::move(exchange));
+    }
+    Transport& alps;
+    std::set<std::string> sent;
+  };
+  Site site;
+  Recorder recorder{site.process};
+  Client client{site.process, recorder};
+  const auto id =
+      site.wait<Reserved>([&](const auto& done) { client.reserve(one_node(), done); }).value().id;
+  ASSERT_TRUE(site.confirm(id));
+  ASSERT_TRUE(site.wait<void>(
+      [&](const auto& done) { switch_and_wait(client, id, SwitchAction::Out, done); }));
+  EXPECT_THAT(recorder.sent, ElementsAre("QUERY 1.0", "QUERY 1.4", "RESER 1.4", "SWITC 1.4"));
+  EXPECT_EQ(client.dialect(), Dialect::V1_7);
+}
+
 TEST(Client, SeesTheSameMachineAndLifeCycleAtEveryVersion) {
   for (const auto& [engine, name] :
        std::vector<std::pair<std::string, std::string>>{{"5.2.4", "1.0"},
@@ -188,6 +213,17 @@ TEST(Switching, EndsOnlyOnceAnEmptyReservationIsBackIn) {
   Site site;
   const auto id = site.occupy(0);
   ASSERT_TRUE(site.change(id, SwitchAction::Out));
+  EXPECT_TRUE(site.change(id, SwitchAction::In));
+  EXPECT_NO_THROW(site.run_application(0));
+}
+
+TEST(Switching, DoesNotTakeARefusalOfItsSecondSwitchInForTheEndOfTheFirst) {
+  Site site;
+  const auto id = site.occupy(0);
+  ASSERT_TRUE(site.change(id, SwitchAction::Out));
+  site.machine.on_event = [&](const mock_alps::Event& event) {
+    if (event.kind == "switching") site.fault("permanent:method=SWITCH");
+  };
   EXPECT_TRUE(site.change(id, SwitchAction::In));
   EXPECT_NO_THROW(site.run_application(0));
 }

@@ -215,6 +215,65 @@ TEST(Controller, NeitherLaunchesNorCallsAlpsOnceSlurmHasBegunToShutDown) {
   EXPECT_EQ(site.calls("QUERY"), queries);
 }
 
+TEST(Controller, ReplacesAReservationThatAStepDaemonMissesOnlyIfItHasExpired) {
+  Site site;
+  site.start(7, 0);
+  const auto reservation_after = [&](Duration prolog) {
+    site.run_for(prolog);
+    site.gate.check_reservation(JobId{7});
+    EXPECT_EQ(site.gate.suspend(JobId{7}), Gate::Verdict::AskAgain);
+    site.run_for(1s);
+    return site.slurm.jobs.at(JobId{7}).ticket.value().reservation.value().value();
+  };
+  EXPECT_EQ(reservation_after(1min), 1U);
+  site.restart();
+  EXPECT_EQ(reservation_after(2min), 2U);
+  EXPECT_THAT(site.slurm.calls, ElementsAre("launch 7"));
+  EXPECT_EQ(site.gate.suspend(JobId{7}), Gate::Verdict::Allow);
+}
+
+TEST(Controller, FailsARunningJobForANodeThatIsDownOrAbsentAndForNoOther) {
+  Site site{{.inventory_interval = 5s}};
+  for (std::uint32_t nid = 0; nid < 4; ++nid) site.start(nid + 1, nid);
+  site.run_for(1s);
+  site.slurm.calls.clear();
+  mock_alps::Nid nid = 0;
+  for (const char* change : {"DOWN", "ABSENT", "SUSPECT", "ADMINDOWN"})
+    site.machine.change_node(nid++, change);
+  site.run_for(5s);
+  EXPECT_THAT(site.slurm.calls, ElementsAre("fail 1 on 0", "fail 2 on 1"));
+}
+
+TEST(Controller, BlamesAFailedScriptOnlyOnANodeThatIsDeadAtTheNextInventory) {
+  Site site{{.inventory_interval = 30s}};
+  site.start(7, 0);
+  site.start(8, 1);
+  site.run_for(1s);
+  site.slurm.calls.clear();
+  site.machine.change_node(0, "DOWN");
+  site.fault("transient:method=RELEASE");
+  for (const std::uint32_t job : {7U, 8U}) {
+    site.slurm.jobs.at(JobId{job}).script_failed = true;
+    site.end(job);
+  }
+  EXPECT_TRUE(site.hears("fail 7 on 0", 2s));
+  site.machine.change_node(1, "DOWN");
+  site.run_for(1min);
+  EXPECT_THAT(site.slurm.calls, ElementsAre("fail 7 on 0"));
+}
+
+TEST(Controller, ReservesForAPreemptorOnlyOnceItsVictimIsSwitchedOut) {
+  Site site;
+  site.start(7, 0, false);
+  site.run_for(1s);
+  site.machine.launch({{}, {7}, {{}}});
+  ASSERT_EQ(site.gate.suspend(JobId{7}), Gate::Verdict::Allow);
+  site.slurm.jobs.at(JobId{7}).phase = Phase::Suspended;
+  site.start(8, 0);
+  EXPECT_TRUE(site.hears("launch 8", 6s));
+  EXPECT_EQ(site.machine.conflicts(), 0U);
+}
+
 TEST(Controller, DrainsNothingOnAnInventoryThatItCannotUse) {
   Site site{{.inventory_interval = 5s}};
   site.fault("cut-off");

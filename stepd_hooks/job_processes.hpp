@@ -1,0 +1,31 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+
+#include "basil/protocol/ids.hpp"
+
+namespace stepd_hooks {
+
+/// A batch script and all that it starts: a job container where Cray's job service runs, and
+/// otherwise the step daemon's session.
+class JobProcesses {
+ public:
+  /// Before the script is forked, and on the thread that forks it.
+  explicit JobProcesses(uid_t owner);
+
+  /// What ALPS knows them by.
+  [[nodiscard]] basil::PaggId pagg() const;
+  /// Once the script is forked. It takes the step daemon out of the container again.
+  void leave() const;
+  /// Slurm's own tracking misses other process groups, or processes whose parent has ended.
+  void kill_all() const;
+
+ private:
+  uid_t owner_;
+  pid_t step_daemon_;
+  std::optional<basil::PaggId> container_;
+};
+
+}  // namespace stepd_hooks
