@@ -22,6 +22,20 @@ file(STRINGS ${SLURM_BUILD_DIR}/Makefile slurm_source_dir REGEX "^top_srcdir = "
 string(REPLACE "top_srcdir = " "" slurm_source_dir "${slurm_source_dir}")
 file(REAL_PATH ${slurm_source_dir} slurm_source_dir BASE_DIRECTORY ${SLURM_BUILD_DIR})
 
+# Where this Slurm installs the library that its own commands use.
+foreach(name prefix exec_prefix libdir)
+  file(STRINGS ${SLURM_BUILD_DIR}/Makefile line REGEX "^${name} = ")
+  string(REPLACE "${name} = " "" line "${line}")
+  string(CONFIGURE "${line}" ${name})
+endforeach()
+set(slurm_library_dir ${libdir}/slurm)
+find_library(SLURM_LIBRARY slurmfull PATHS ${slurm_library_dir} ${SLURM_BUILD_DIR}/src/api/.libs
+             NO_DEFAULT_PATH NO_CACHE)
+if(NOT SLURM_LIBRARY)
+  message(FATAL_ERROR "libslurmfull.so is neither in ${slurm_library_dir} nor in ${SLURM_BUILD_DIR}. "
+                      "Build Slurm first.")
+endif()
+
 add_library(slurm_headers INTERFACE)
 target_include_directories(slurm_headers SYSTEM INTERFACE ${SLURM_BUILD_DIR} ${slurm_source_dir})
 

@@ -1,4 +1,4 @@
-# What "cmake --install" installs, in three components, each of which cpack makes a package of.
+# What "cmake --install" installs, in four components, each of which cpack makes a package of.
 include(CMakePackageConfigHelpers)
 
 set(config_dir ${CMAKE_INSTALL_LIBDIR}/cmake/Basil)
@@ -47,8 +47,11 @@ endif()
 
 if(TARGET slurm_headers)
   install(TARGETS select_cray prep_cray cray_controller cray-profile-writer spank_cray cray_stepd
-                  cli_filter_cray cray_srun cray-task
+                  cli_filter_cray cray_srun cray-task cray-slurm-query
           DESTINATION ${CMAKE_INSTALL_LIBDIR}/slurm-alps COMPONENT slurm)
+  # All that a host needs on which users only submit and watch jobs.
+  install(TARGETS select_cray spank_cray cli_filter_cray
+          DESTINATION ${CMAKE_INSTALL_LIBDIR}/slurm-alps COMPONENT submit)
   set(plugins "the plugins for Slurm ${slurm_version}, configured with --enable-front-end")
 else()
   set(plugins "no plugins, since it was built without Slurm")
@@ -71,6 +74,9 @@ set(CPACK_DEBIAN_PACKAGE_SECTION admin)
 set(CPACK_DEBIAN_SLURM_PACKAGE_NAME slurm-alps)
 set(CPACK_DEBIAN_SLURM_PACKAGE_DEPENDS "libcurl4 (>= 7.80)")
 set(CPACK_DEBIAN_SLURM_DESCRIPTION "Holds salps, basilctl and ${plugins}.")
+set(CPACK_DEBIAN_SUBMIT_PACKAGE_NAME slurm-alps-submit)
+set(CPACK_DEBIAN_SUBMIT_PACKAGE_CONFLICTS slurm-alps)
+set(CPACK_DEBIAN_SUBMIT_DESCRIPTION "Holds the three plugins that sbatch, squeue and their kin load.")
 set(CPACK_DEBIAN_MOCK_PACKAGE_NAME mock-alps)
 set(CPACK_DEBIAN_MOCK_DESCRIPTION "Holds a mock ALPS to test against. It needs neither Slurm nor a Cray.")
 set(CPACK_DEBIAN_LIBRARY_PACKAGE_NAME libbasil-dev)

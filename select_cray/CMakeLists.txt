@@ -12,7 +12,7 @@ target_link_libraries(cray_core PUBLIC cray_shape PRIVATE fmt::fmt)
 slurm_alps_library(cray_driver runtime/driver.cpp runtime/gate.cpp)
 target_link_libraries(cray_driver PUBLIC cray_core PRIVATE fmt::fmt)
 
-slurm_alps_library(cray_setup setup/sessions.cpp setup/slurm_setup.cpp)
+slurm_alps_library(cray_setup setup/sessions.cpp setup/slurm_settings.cpp setup/slurm_setup.cpp)
 target_link_libraries(cray_setup PUBLIC basil PRIVATE fmt::fmt)
 
 find_package(nlohmann_json REQUIRED)
@@ -28,10 +28,12 @@ target_link_libraries(cray_runtime PUBLIC cray_accounting cray_driver PRIVATE fm
 
 if(SLURM_ALPS_PROGRAMS)
   slurm_alps_library(salps_logic
-    cli/check.cpp cli/elf_symbols.cpp cli/node_lines.cpp cli/slurm_conf.cpp cli/status.cpp)
+    cli/check.cpp cli/elf_symbols.cpp cli/node_lines.cpp cli/status.cpp)
   target_link_libraries(salps_logic PUBLIC cray_accounting cray_setup basil_cli)
 
-  slurm_alps_program(salps cli/salps.cpp cli/commands.cpp)
+  slurm_alps_program(salps cli/salps.cpp cli/commands.cpp cli/ask_slurm.cpp)
+  file(RELATIVE_PATH plugins_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/slurm-alps)
+  set_source_files_properties(cli/ask_slurm.cpp PROPERTIES COMPILE_DEFINITIONS PLUGINS_FROM_BIN="${plugins_from_bin}")
   target_link_libraries(salps PRIVATE salps_logic CLI11::CLI11 nlohmann_json::nlohmann_json)
 endif()
 
@@ -41,9 +43,14 @@ if(TARGET slurm_headers)
   slurm_alps_plugin(cray_controller "cray_controller"
     slurm/accounting_records.cpp slurm/configless.cpp slurm/cray_controller.cpp
     slurm/front_end_port.cpp slurm/hooks.cpp
-    slurm/job_environment.cpp slurm/job_request.cpp slurm/records.cpp slurm/repairs.cpp
-    slurm/sweep.cpp slurm/victims.cpp)
+    slurm/job_environment.cpp slurm/job_request.cpp slurm/loaded_settings.cpp slurm/records.cpp
+    slurm/repairs.cpp slurm/sweep.cpp slurm/victims.cpp)
   target_link_libraries(cray_controller PRIVATE cray_runtime cray_setup fmt::fmt)
+
+  slurm_alps_program(cray-slurm-query slurm/slurm_query.cpp slurm/loaded_settings.cpp)
+  target_link_libraries(cray-slurm-query PRIVATE slurm_headers ${SLURM_LIBRARY} nlohmann_json::nlohmann_json)
+  set_target_properties(cray-slurm-query PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}
+                        INSTALL_RPATH ${slurm_library_dir} BUILD_WITH_INSTALL_RPATH ON)
 
   slurm_alps_plugin(cli_filter_cray "cli_filter_p_*;plugin_*" slurm/cli_filter_cray.c)
   slurm_alps_plugin(cray_srun "cray_srun" slurm/cray_srun.cpp)

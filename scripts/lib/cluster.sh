@@ -45,7 +45,7 @@ MailProg=/bin/true
 ReturnToService=2
 MaxArraySize=10001
 SlurmdParameters=config_overrides
-SchedulerParameters=batch_sched_delay=0
+SchedulerParameters=batch_sched_delay=0,disable_job_shrink
 PluginDir=$plugin_dir:$slurm_install/lib/slurm
 CONF
   if [[ -n $stock ]]; then

@@ -8,7 +8,6 @@
 
 #include "basil/protocol/text.hpp"
 #include "select_cray/cli/elf_symbols.hpp"
-#include "select_cray/cli/node_lines.hpp"
 #include "select_cray/core/types.hpp"
 #include "select_cray/setup/slurm_setup.hpp"
 #include "select_cray/shape/job_shape.hpp"
@@ -62,6 +61,41 @@ std::optional<std::size_t> position_in_list(const std::string& list, const std::
   return std::nullopt;
 }
 
+// Each setting that names a plugin of Slurm's, with the plugin's file.
+std::vector<std::pair<std::string, std::string>> other_plugins_in(const SlurmSettings& settings) {
+  const std::map<std::string, std::string> implied_types{{"CliFilterPlugins", "cli_filter/"},
+                                                         {"JobSubmitPlugins", "job_submit/"},
+                                                         {"NodeFeaturesPlugins", "node_features/"},
+                                                         {"PrEpPlugins", "prep/"}};
+  std::vector<std::pair<std::string, std::string>> plugins;
+  for (const auto& [key, value, place] : settings.all) {
+    if (!key.ends_with("Type") && !key.ends_with("Plugin") && !key.ends_with("Plugins")) continue;
+    const auto list = settings.text(key);
+    for (const auto word : basil::split(list, ',')) {
+      std::string name{word};
+      if (!name.empty() && name.find('/') == std::string::npos && implied_types.contains(key))
+        name.insert(0, implied_types.at(key));
+      if (name.find('/') == std::string::npos || name.ends_with("/cray") || name.ends_with("/none"))
+        continue;
+      std::ranges::replace(name, '/', '_');
+      plugins.emplace_back(key, name + ".so");
+    }
+  }
+  return plugins;
+}
+
+bool has_features(const ConfiguredNode& node, const std::vector<std::string>& wanted) {
+  const auto features = basil::split(node.features, ',');
+  return std::ranges::all_of(
+      wanted, [&](const auto& name) { return std::ranges::count(features, name) > 0; });
+}
+
+// The Opterons of XE and XK have two NUMA nodes in a socket, and no XC speaks BASIL below 1.3.
+bool is_xe_or_xk(const basil::Node& node) {
+  return node.sockets == 0 ||
+         (node.segments == 2 * node.sockets && node.cpus <= 2 * node.compute_units);
+}
+
 std::string some_of(const Nodes& nodes) {
   return fmt::format("{} node{} ({})", nodes.size(), nodes.size() == 1 ? "" : "s",
                      basil::printable(node_names(nodes), 100));
@@ -82,8 +116,25 @@ void check_cray_conf(const basil::CrayConf& conf, const std::string& path, Findi
       "cray.conf", exists(path) ? path + " is valid" : path + " is absent, so the defaults apply");
 }
 
-void check_slurm_conf(const SlurmConf& slurm, Findings& findings) {
+void check_slurm_conf(const SlurmConf& conf, Findings& findings) {
   const char* const check = "slurm.conf";
+  const auto& slurm = conf.settings;
+  for (const auto& complaint : conf.complaints) {
+    const bool is_ignored = complaint.find("obsolete") != std::string::npos ||
+                            complaint.find("defunct") != std::string::npos;
+    findings.all.push_back({is_ignored ? Finding::Level::Error : Finding::Level::Warning, check,
+                            "Slurm says " + complaint, "Correct or remove that setting."});
+  }
+  for (const auto& objection : objections_to(slurm)) {
+    findings.all.push_back({objection.refused ? Finding::Level::Error : Finding::Level::Warning,
+                            check, objection.message, objection.fix});
+  }
+  if (const auto type = slurm.text("TopologyPlugin");
+      (type == "topology/tree" || type == "topology/block") &&
+      !exists(basil::beside_slurm_conf("topology.conf"))) {
+    findings.fail(check, "TopologyPlugin=" + type + " has no topology.conf",
+                  "Write one, beside slurm.conf.");
+  }
   if (const auto type = slurm.text("SelectType"); type != "select/cray") {
     findings.fail(check, fmt::format("SelectType is {}", type.empty() ? "unset" : type),
                   "Set SelectType=select/cray.");
@@ -92,7 +143,7 @@ void check_slurm_conf(const SlurmConf& slurm, Findings& findings) {
   if (!prep) {
     findings.fail(check, "PrEpPlugins lacks prep/cray", "Set PrEpPlugins=prep/cray,prep/script.");
   } else if (*prep > 0 &&
-             !(slurm.text("Prolog") + slurm.text("Epilog") + slurm.text("PrologSlurmctld"))
+             !(slurm.text("Prolog[0]") + slurm.text("Epilog[0]") + slurm.text("PrologSlurmctld[0]"))
                   .empty()) {
     findings.warn(check,
                   "prep/cray is not the first of PrEpPlugins, so Prolog, Epilog and "
@@ -103,21 +154,22 @@ void check_slurm_conf(const SlurmConf& slurm, Findings& findings) {
     findings.warn(check, "CliFilterPlugins lacks cli_filter/cray, so srun starts no tasks",
                   "Add cli_filter/cray as the last of CliFilterPlugins.");
   }
-  if (slurm.text("FrontendName").empty()) {
+  if (!conf.has_front_ends) {
     findings.fail(check, "there is no FrontendName line",
                   "Add one for each login node that runs slurmd.");
   }
   if (const auto user = slurm.text("SlurmUser");
-      !user.empty() && user != "root" && user != slurm.text("SlurmdUser")) {
+      !user.ends_with("(0)") && user != slurm.text("SlurmdUser")) {
     findings.warn(
         check,
         "SlurmUser is not root, and ALPS takes RESERVE and RELEASE for others only from root",
         "Set SlurmUser=root.");
   }
-  findings.ok_unless_noted(check, "SelectType, PrEpPlugins and FrontendName are set");
+  findings.ok_unless_noted(check, "Slurm reads it, and every setting works with ALPS");
 }
 
-void check_plugins(const SlurmInstallation& slurm, Findings& findings) {
+void check_plugins(const SlurmInstallation& slurm, const SlurmSettings& settings,
+                   Findings& findings) {
   const char* const check = "plugins";
   if (slurm.version.empty()) {
     findings.warn(check, "'scontrol --version' failed, so versions were not compared",
@@ -140,6 +192,12 @@ void check_plugins(const SlurmInstallation& slurm, Findings& findings) {
     } else if (name != "select_cons_tres.so") {
       check_our_plugin(slurm, check, path, {"cray_controller.so"}, findings);
     }
+  }
+  for (const auto& [key, file] : other_plugins_in(settings)) {
+    if (!find_plugin(slurm, file).empty()) continue;
+    findings.fail(
+        check, fmt::format("{} needs {}, which is not in PluginDir", key, basil::printable(file)),
+        "Correct the setting, or build Slurm with that plugin.");
   }
   findings.ok_unless_noted(check, "select/cray and prep/cray match Slurm " + slurm.version);
 }
@@ -175,8 +233,8 @@ void check_plugstack(const SlurmInstallation& slurm, Findings& findings) {
 
 void check_timeouts(const SlurmConf& slurm, const basil::Settings& settings, Findings& findings) {
   const char* const check = "timeouts";
-  const std::int64_t hook_limit = slurm.number("UnkillableStepTimeout", 60) / 2;
-  const std::int64_t kill_wait = slurm.number("KillWait", 30);
+  const std::int64_t hook_limit = slurm.settings.number("UnkillableStepTimeout") / 2;
+  const std::int64_t kill_wait = slurm.settings.number("KillWait");
   const auto release = settings.release_timeout.count();
   const auto stepd = settings.stepd_release_timeout.count();
   const auto apkill = settings.apkill_after.count();
@@ -224,7 +282,8 @@ void check_timeouts(const SlurmConf& slurm, const basil::Settings& settings, Fin
   findings.ok_unless_noted(check, "the timeouts agree");
 }
 
-void check_nodes(const SlurmConf& slurm, const basil::Inventory& alps, Findings& findings) {
+void check_nodes(const SlurmConf& slurm, const basil::Inventory& alps, const NodeModes& modes,
+                 Findings& findings) {
   const char* const check = "nodes";
   const char* const regenerate = "Replace the NodeName lines with the output of 'salps nodes'.";
   std::map<NodeId, const basil::Node*> unmatched;
@@ -235,6 +294,7 @@ void check_nodes(const SlurmConf& slurm, const basil::Inventory& alps, Findings&
   Nodes absent;
   Nodes overstated;
   Nodes unfit;
+  Nodes in_other_modes;
   for (const auto& node : slurm.nodes) {
     const auto id = node_id_in(node.name);
     if (!id || !seen.insert(*id).second) {
@@ -245,6 +305,8 @@ void check_nodes(const SlurmConf& slurm, const basil::Inventory& alps, Findings&
       overstated.push_back(*id);
     } else if (!match.mapped()->up_for_batch()) {
       unfit.push_back(*id);
+    } else if (modes.contains(*id) && !has_features(node, modes.at(*id))) {
+      in_other_modes.push_back(*id);
     }
   }
   Nodes unused;
@@ -268,6 +330,18 @@ void check_nodes(const SlurmConf& slurm, const basil::Inventory& alps, Findings&
   if (!unfit.empty())
     findings.warn(check, "ALPS has " + some_of(unfit) + " down or interactive",
                   "They stay drained until that changes; see xtprocadmin.");
+  if (!in_other_modes.empty())
+    findings.warn(
+        check,
+        "the features of " + some_of(in_other_modes) + " lack the modes that they are booted in",
+        regenerate);
+  if (slurm.settings.has("PreemptMode", "SUSPEND") &&
+      std::ranges::any_of(alps.nodes, is_xe_or_xk)) {
+    findings.warn(check,
+                  "PreemptMode=SUSPEND is set, and these look like XE or XK nodes, on which ALPS "
+                  "cannot suspend",
+                  "Use PreemptMode=REQUEUE or CANCEL.");
+  }
   if (!unused.empty())
     findings.warn(check, "slurm.conf lacks the batch " + some_of(unused), regenerate);
   findings.ok_unless_noted(

@@ -3,7 +3,8 @@
 
 #include "basil/config/cray_conf.hpp"
 #include "basil/protocol/messages.hpp"
-#include "select_cray/cli/slurm_conf.hpp"
+#include "select_cray/cli/node_lines.hpp"
+#include "select_cray/setup/slurm_settings.hpp"
 
 namespace select_cray::cli {
 
@@ -32,6 +33,21 @@ class Findings {
   std::vector<Finding> all;
 };
 
+struct ConfiguredNode {
+  std::string name;
+  std::uint32_t cpus = 1;
+  std::uint64_t memory_mb = 1;
+  std::string features;
+};
+
+struct SlurmConf {
+  SlurmSettings settings;
+  std::vector<ConfiguredNode> nodes;
+  bool has_front_ends = false;
+  std::vector<std::string>
+      complaints;  ///< What Slurm logs as errors, and starts with all the same.
+};
+
 struct SlurmInstallation {
   std::string version;  ///< Such as "24.11.5"; empty if unknown.
   std::vector<std::string> plugin_directories;
@@ -40,10 +56,12 @@ struct SlurmInstallation {
 
 void check_cray_conf(const basil::CrayConf& conf, const std::string& path, Findings& findings);
 void check_slurm_conf(const SlurmConf& slurm, Findings& findings);
-void check_plugins(const SlurmInstallation& slurm, Findings& findings);
+void check_plugins(const SlurmInstallation& slurm, const SlurmSettings& settings,
+                   Findings& findings);
 void check_plugstack(const SlurmInstallation& slurm, Findings& findings);
 void check_timeouts(const SlurmConf& slurm, const basil::Settings& settings, Findings& findings);
-void check_nodes(const SlurmConf& slurm, const basil::Inventory& alps, Findings& findings);
+void check_nodes(const SlurmConf& slurm, const basil::Inventory& alps, const NodeModes& modes,
+                 Findings& findings);
 void check_profile_directory(const basil::Settings& settings, Findings& findings);
 void check_paths(const basil::Settings& settings, Findings& findings);
 

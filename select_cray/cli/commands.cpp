@@ -12,11 +12,8 @@
 #include "basil/client/connection.hpp"
 #include "basil/client/procedures.hpp"
 #include "basil/protocol/text.hpp"
-#include "basil/transport/child_process.hpp"
 #include "select_cray/accounting/capmc.hpp"
-#include "select_cray/cli/check.hpp"
-#include "select_cray/cli/node_lines.hpp"
-#include "select_cray/cli/status.hpp"
+#include "select_cray/cli/ask_slurm.hpp"
 
 namespace select_cray::cli {
 namespace {
@@ -43,32 +40,17 @@ Result<Inventory> full_inventory(basil::Connection& alps) {
       [&](auto done) { alps.client.inventory(basil::InventoryScope::Everything, done); });
 }
 
-Result<std::string> output_of(basil::EventLoop& loop, const std::vector<std::string>& command) {
-  std::string output;
-  auto ending = loop.wait<Result<std::string>>([&](auto done) {
-    run_child(loop, command,
-              {{},
-               loop.now() + 2min,
-               [&](std::string_view data) { return output.append(data).size() < (1U << 30); },
-               done});
-  });
-  if (!ending) return ending;
-  // Slurm's commands may grumble on stderr and still succeed.
-  if (!ending->empty() && !ending->starts_with(command.front() + " said"))
-    return basil::failure(basil::Error::Kind::BadReply, *ending);
-  return output;
+// Only BASIL 1.7 tells.
+Result<NodeModes> node_modes(basil::Connection& alps) {
+  if (alps.client.dialect() != basil::Dialect::V1_7) return {};
+  return alps.wait<std::vector<basil::NodeGroup>>([&](auto done) { alps.client.system(done); })
+      .map(modes_in);
 }
 
-SlurmInstallation find_slurm(basil::EventLoop& loop, const SlurmConf& conf) {
-  SlurmInstallation slurm{{}, {}, conf.text("PlugStackConfig")};
+SlurmInstallation find_slurm(basil::EventLoop& loop, const SlurmSettings& conf) {
+  SlurmInstallation slurm{slurm_version(loop), {}, conf.text("PlugStackConfig")};
   if (slurm.plugstack.empty()) slurm.plugstack = basil::beside_slurm_conf("plugstack.conf");
-  const auto version = output_of(loop, {"scontrol", "--version"}).value_or("");
-  slurm.version = basil::trim(basil::split(basil::split(version, ' ').back(), '-').front());
-
-  auto directories = conf.text("PluginDir");
-  if (directories.empty())
-    directories =
-        std::filesystem::path{find_on_path("scontrol")}.parent_path().parent_path() / "lib/slurm";
+  const auto directories = conf.text("PluginDir");
   for (const auto directory : basil::split(directories, ':'))
     slurm.plugin_directories.emplace_back(directory);
   return slurm;
@@ -204,7 +186,13 @@ Row cells_of(const StatusRow& row) {
   return cells;
 }
 
-void print_status(std::vector<StatusRow> rows, const Options& options) {
+struct Status {
+  std::vector<StatusRow> rows;
+  std::string alps_error{};  ///< If set, the rows have only Slurm's side.
+};
+
+void print_status(Status status, const Options& options) {
+  auto& rows = status.rows;
   std::size_t running = 0;
   std::size_t completing = 0;
   std::size_t reservations = 0;
@@ -218,11 +206,13 @@ void print_status(std::vector<StatusRow> rows, const Options& options) {
   if (options.json) {
     Json entries = Json::array();
     for (const auto& row : rows) entries.push_back(json_of(row));
-    return print_json({{"running", running},
-                       {"completing", completing},
-                       {"reservations", reservations},
-                       {"claims", claims},
-                       {"entries", entries}});
+    return print_json(
+        {{"running", running},
+         {"completing", completing},
+         {"reservations", reservations},
+         {"claims", claims},
+         {"entries", entries},
+         {"alps_error", status.alps_error.empty() ? Json{} : Json(status.alps_error)}});
   }
 
   // A mass cancel would scroll the summary away, so a watch shows the first that need explaining.
@@ -235,8 +225,11 @@ void print_status(std::vector<StatusRow> rows, const Options& options) {
     std::erase_if(rows, is_plain);
     rows.insert(rows.end(), plain.begin(), plain.end());
   }
-  fmt::print("{:%H:%M:%S}  jobs: {} running, {} completing; ALPS: {} reservations, {} claims\n",
-             fmt::localtime(std::time(nullptr)), running, completing, reservations, claims);
+  fmt::print("{:%H:%M:%S}  jobs: {} running, {} completing; ALPS: {}\n",
+             fmt::localtime(std::time(nullptr)), running, completing,
+             status.alps_error.empty()
+                 ? fmt::format("{} reservations, {} claims", reservations, claims)
+                 : "no answer: " + status.alps_error);
   const auto shown = options.watch ? std::min(kWatched, rows.size()) : rows.size();
   std::vector<Row> table{{"JOBID", "STATE", "USER", "NODELIST", "RESID", "CLAIMS", "EXPLANATION"}};
   for (std::size_t index = 0; index < shown; ++index) table.push_back(cells_of(rows[index]));
@@ -244,16 +237,17 @@ void print_status(std::vector<StatusRow> rows, const Options& options) {
   if (shown < rows.size()) fmt::print("and {} more\n", rows.size() - shown);
 }
 
-std::vector<StatusRow> fetch_status(basil::Connection& alps, const basil::Settings& settings,
-                                    const std::string& wanted) {
-  const auto queue = read_queue(
-      value_or_exit(output_of(alps.loop, {"squeue", "--all", "--noheader", "--states=all",
-                                          std::string{"--Format="} + kQueueFormat})));
-  const auto list =
-      value_or_exit(alps.wait<Inventory>([&](auto done) { list_reservations(alps.client, done); }));
-  auto rows = compare(queue, list, settings, std::time(nullptr));
-  if (wanted.empty()) return rows;
+Status fetch_status(basil::Connection& alps, const basil::Settings& settings,
+                    const Options& options) {
+  const auto& wanted = options.job;
+  const auto queue = value_or_exit(read_queue(alps.loop));
+  alps.client.set_deadline(alps.loop.now() + basil::from_seconds(options.alps_timeout));
+  const auto list = alps.wait<Inventory>([&](auto done) { list_reservations(alps.client, done); });
+  auto status = list ? Status{compare(queue, *list, settings, std::time(nullptr))}
+                     : Status{slurms_side(queue), list.error().describe()};
+  if (wanted.empty()) return status;
 
+  auto& rows = status.rows;
   const auto is_wanted = [&](const QueuedJob& job) {
     return std::to_string(job.id) == wanted || job.name == wanted ||
            job.name.starts_with(wanted + "_");
@@ -261,23 +255,12 @@ std::vector<StatusRow> fetch_status(basil::Connection& alps, const basil::Settin
   std::erase_if(rows, [&](const StatusRow& row) {
     return row.job ? !is_wanted(*row.job) : row.reservation.value().batch_id != wanted;
   });
-  if (!rows.empty()) return rows;
-  const auto job = std::ranges::find_if(queue, is_wanted);
-  if (job == queue.end())
+  if (!rows.empty() || !list) return status;
+  const auto job = std::ranges::find_if(queue.jobs, is_wanted);
+  if (job == queue.jobs.end())
     throw Exit{kFailed,
                fmt::format("neither Slurm nor ALPS knows job {}", basil::printable(wanted))};
-  return {{*job, {}, "It has no reservation, and needs none now."}};
-}
-
-// squeue takes filters and formats from the environment, which would hide jobs from us.
-void clear_squeue_defaults() {
-  std::vector<std::string> names;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string_view text = *entry;
-    if (text.starts_with("SQUEUE_")) names.emplace_back(text.substr(0, text.find('=')));
-  }
-  for (const auto& name : names) ::unsetenv(name.c_str());
-  ::setenv("SLURM_TIME_FORMAT", "%s", 1);
+  return {{{*job, {}, "It has no reservation, and needs none now."}}};
 }
 
 }  // namespace
@@ -303,32 +286,35 @@ int check(const Options& options) {
     findings.fail("slurm.conf", text.error().describe(), "Set SLURM_CONF to its path.");
     return report(findings, options.json);
   }
-  const auto file = basil::read_slurm_syntax(slurm_path);
-  const SlurmConf slurm{file};
-  check_slurm_conf(slurm, findings);
-  for (const auto& error : file.errors)
-    findings.warn("slurm.conf", error,
-                  "See whether slurmctld reads it; these checks passed over it.");
-  const auto installation = find_slurm(alps.loop, slurm);
-  check_plugins(installation, findings);
+  const auto slurm = read_slurm_conf(alps.loop, slurm_path);
+  if (!slurm) {
+    findings.fail("slurm.conf", slurm.error().text,
+                  "slurmctld would not start. Correct that, and check again.");
+    return report(findings, options.json);
+  }
+  check_slurm_conf(*slurm, findings);
+  const auto installation = find_slurm(alps.loop, slurm->settings);
+  check_plugins(installation, slurm->settings, findings);
   check_plugstack(installation, findings);
-  if (inventory) check_nodes(slurm, *inventory, findings);
-  check_timeouts(slurm, cray.settings, findings);
+  if (inventory) check_nodes(*slurm, *inventory, node_modes(alps).value_or(NodeModes{}), findings);
+  check_timeouts(*slurm, cray.settings, findings);
   return report(findings, options.json);
 }
 
 int nodes(const Options& options) {
   Inventory inventory;
+  NodeModes modes;
   if (options.file.empty()) {
     basil::Connection alps{settings_for_calls(options)};
     inventory = value_or_exit(full_inventory(alps));
+    modes = value_or_exit(node_modes(alps));
   } else {
     inventory = read_saved_inventory(options.file);
   }
   if (inventory.nodes.empty()) throw Exit{kFailed, "the inventory lists no nodes"};
 
   Json json = Json::array();
-  for (const auto& line : node_lines(inventory)) {
+  for (const auto& line : node_lines(inventory, modes)) {
     if (!options.json) fmt::print("{}\n", line.text());
     json.push_back({{"names", line.names()},
                     {"count", line.nodes.size()},
@@ -345,13 +331,14 @@ int nodes(const Options& options) {
 
 int status(const Options& options) {
   const auto settings = settings_for_calls(options);
-  clear_squeue_defaults();
   basil::Connection alps{settings};
-  print_status(fetch_status(alps, settings, options.job), options);
+  const auto first = fetch_status(alps, settings, options);
+  print_status(first, options);
+  if (!options.watch && !first.alps_error.empty()) throw Exit{kFailed, first.alps_error};
   while (options.watch && std::fflush(stdout) == 0) {
     std::this_thread::sleep_for(basil::from_seconds(options.interval));
     try {
-      print_status(fetch_status(alps, settings, options.job), options);
+      print_status(fetch_status(alps, settings, options), options);
     } catch (const Exit& failure) {
       complain(failure.what());  // A watch outlasts a restart of either side.
     }

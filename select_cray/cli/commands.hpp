@@ -10,6 +10,7 @@ struct Options {
   std::string file;
   std::string job;
   bool watch = false;
+  double alps_timeout = 8;
   double interval = 2;
 };
 

@@ -19,7 +19,7 @@ std::string as_feature(std::string name) {
   return name;
 }
 
-NodeLine line_for(const basil::Node& node) {
+NodeLine line_for(const basil::Node& node, const NodeModes& modes) {
   NodeLine line;
   line.cpus = std::max(node.cpus, 1U);
   line.memory_mb = std::max<std::uint64_t>(node.memory_mb(), 1);
@@ -31,6 +31,8 @@ NodeLine line_for(const basil::Node& node) {
   std::set<std::string> features;
   for (const auto& label : node.labels) features.insert(as_feature(label.name));
   for (const auto& gpu : node.accelerators) features.insert(as_feature(gpu.family));
+  if (const auto found = modes.find(node.id); found != modes.end())
+    features.insert(found->second.begin(), found->second.end());
   features.erase("");
   line.features.assign(features.begin(), features.end());
   line.gpus = static_cast<std::uint32_t>(node.accelerators.size());
@@ -71,12 +73,28 @@ std::string NodeLine::text() const {
   return line + fmt::format(" Weight={}", weight);
 }
 
-std::vector<NodeLine> node_lines(const basil::Inventory& inventory) {
+NodeModes modes_in(const std::vector<basil::NodeGroup>& system) {
+  // By the percentage of fast memory that is cache. These are the names in Cray's and Slurm's
+  // tools.
+  const std::map<std::uint32_t, std::string> memory_modes{
+      {0, "flat"}, {25, "split"}, {50, "equal"}, {100, "cache"}};
+  NodeModes modes;
+  for (const auto& group : system) {
+    if (group.numa_config.empty()) continue;
+    std::vector<std::string> names{as_feature(group.numa_config)};
+    if (group.hbm_cache_percent && memory_modes.contains(*group.hbm_cache_percent))
+      names.push_back(memory_modes.at(*group.hbm_cache_percent));
+    for (const auto node : group.nodes) modes[node] = names;
+  }
+  return modes;
+}
+
+std::vector<NodeLine> node_lines(const basil::Inventory& inventory, const NodeModes& modes) {
   std::vector<NodeLine> lines;
   std::set<basil::NodeId> seen;
   for (const auto& node : inventory.nodes) {
     if (!seen.insert(node.id).second) continue;
-    auto line = line_for(node);
+    auto line = line_for(node, modes);
     if (lines.empty() || node.id < lines.back().nodes.back() ||
         hardware_of(line) != hardware_of(lines.back())) {
       line.weight = static_cast<std::uint32_t>(lines.size() + 1);

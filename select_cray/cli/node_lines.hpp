@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -24,9 +25,13 @@ struct NodeLine {
   [[nodiscard]] std::string text() const;
 };
 
+/// The NUMA and memory modes that Xeon Phi nodes are booted in, such as quad and cache.
+using NodeModes = std::map<basil::NodeId, std::vector<std::string>>;
+NodeModes modes_in(const std::vector<basil::NodeGroup>& system);
+
 /// Slurm takes nodes by weight and then by name. So the weight rises wherever ALPS's order steps
 /// back to a lower id, and wherever the hardware changes.
-std::vector<NodeLine> node_lines(const basil::Inventory& inventory);
+std::vector<NodeLine> node_lines(const basil::Inventory& inventory, const NodeModes& modes);
 
 /// As a Slurm host list, such as nid[00040-00043,00048].
 std::string node_names(const std::vector<basil::NodeId>& nodes);

@@ -29,6 +29,11 @@ int salps(int argc, char** argv) {
       ->needs(watch)
       ->check(CLI::Range(0.1, 86400.0))
       ->capture_default_str();
+  showing
+      ->add_option("--alps-timeout", options.alps_timeout,
+                   "Seconds after which only Slurm's side is shown")
+      ->check(CLI::Range(0.1, 86400.0))
+      ->capture_default_str();
   app.add_option("--conf", options.conf)->group("");
   app.add_flag("--json", options.json)->group("");
 

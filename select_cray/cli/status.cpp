@@ -5,15 +5,7 @@
 #include <algorithm>
 #include <map>
 
-#include "basil/client/ticket.hpp"
-#include "basil/protocol/text.hpp"
-
 namespace select_cray::cli {
-
-// The comment goes last, because others may add lines to it.
-const char* const kQueueFormat =
-    "JobID:\x1f,JobArrayID:\x1f,State:\x1f,UserName:\x1f,BatchFlag:\x1f,EndTime:\x1f,NodeList:\x1f,"
-    "Reason:\x1f,system_comment:\x1f";
 
 namespace {
 
@@ -78,9 +70,11 @@ std::string explain_job(const QueuedJob& job, const std::optional<basil::Reserva
 }
 
 std::string explain_unowned(const basil::Reservation& reservation, const QueuedJob* job,
-                            const basil::Settings& settings) {
+                            const Queue& queue, const basil::Settings& settings) {
   if (reservation.is_interactive())
     return "An aprun outside the batch system. Its nodes are withheld until it ends.";
+  if (job == nullptr && !queue.visible_user.empty() && reservation.user != queue.visible_user)
+    return "Another user's. PrivateData hides their jobs from you.";
   if (job != nullptr && job->user == reservation.user) {
     return fmt::format(
         "Left from an earlier attempt of job {}. slurmctld releases it after its next inventory.",
@@ -99,25 +93,29 @@ bool is_allocated(const QueuedJob& job) {
          job.state == "SUSPENDED" || job.state == "STOPPED";
 }
 
-}  // namespace
-
-std::vector<QueuedJob> read_queue(std::string_view squeue_output) {
-  std::vector<QueuedJob> jobs;
-  for (const auto line : basil::split(squeue_output, '\n')) {
-    const auto fields = basil::split(line, '\x1f');
-    const auto id = basil::parse_number<std::uint32_t>(fields.front());
-    if (!id || fields.size() < 9) continue;
-    const auto text = [&](std::size_t index) { return std::string{basil::trim(fields[index])}; };
-    jobs.push_back({*id, text(1), text(2), text(3), text(4) != "0",
-                    basil::parse_number<std::int64_t>(fields[5]).value_or(0), text(6), text(7),
-                    basil::read_ticket(fields[8]).value_or(basil::Ticket{}).reservation});
-  }
-  std::ranges::sort(jobs, {}, &QueuedJob::id);
-  return jobs;
+bool concerns_alps(const QueuedJob& job) {
+  return is_allocated(job) || (job.state == "PENDING" && job.reason.starts_with("ALPS"));
 }
 
-std::vector<StatusRow> compare(const std::vector<QueuedJob>& jobs, const basil::Inventory& alps,
+}  // namespace
+
+std::vector<StatusRow> slurms_side(const Queue& queue) {
+  std::vector<StatusRow> rows;
+  for (const auto& job : queue.jobs) {
+    if (!concerns_alps(job)) continue;
+    auto explanation = job.reason.starts_with("ALPS") ? job.reason : "";
+    if (job.reservation) {
+      explanation = fmt::format("Slurm has reservation {} on record{}.", job.reservation->value(),
+                                job.state == "COMPLETING" ? ", and waits for ALPS to let go" : "");
+    }
+    rows.push_back({job, {}, std::move(explanation)});
+  }
+  return rows;
+}
+
+std::vector<StatusRow> compare(const Queue& queue, const basil::Inventory& alps,
                                const basil::Settings& settings, std::int64_t now) {
+  const auto& jobs = queue.jobs;
   std::map<std::string, const QueuedJob*> by_batch_id;
   for (const auto& job : jobs) by_batch_id[std::to_string(job.id)] = &job;
 
@@ -131,12 +129,12 @@ std::vector<StatusRow> compare(const std::vector<QueuedJob>& jobs, const basil::
     const bool its_own = job != nullptr && is_allocated(*job) && job->user == reservation.user &&
                          job->reservation.value_or(reservation.id) == reservation.id;
     if (its_own && owned.emplace(job->id, reservation).second) continue;
-    unowned.push_back({{}, reservation, explain_unowned(reservation, job, settings)});
+    unowned.push_back({{}, reservation, explain_unowned(reservation, job, queue, settings)});
   }
 
   std::vector<StatusRow> rows;
   for (const auto& job : jobs) {
-    if (!is_allocated(job) && !(job.state == "PENDING" && job.reason.starts_with("ALPS"))) continue;
+    if (!concerns_alps(job)) continue;
     auto& row = rows.emplace_back(StatusRow{job, {}, {}});
     if (const auto found = owned.find(job.id); found != owned.end())
       row.reservation = found->second;

@@ -21,9 +21,10 @@ struct QueuedJob {
   std::optional<basil::ReservationId> reservation;
 };
 
-/// squeue's --Format for read_queue(). Times must come as Unix seconds.
-extern const char* const kQueueFormat;
-std::vector<QueuedJob> read_queue(std::string_view squeue_output);
+struct Queue {
+  std::vector<QueuedJob> jobs;
+  std::string visible_user;  ///< If set, PrivateData may hide the jobs of all other users.
+};
 
 struct StatusRow {
   std::optional<QueuedJob> job;
@@ -31,7 +32,10 @@ struct StatusRow {
   std::string explanation;                        ///< Empty where there is nothing to explain.
 };
 
-std::vector<StatusRow> compare(const std::vector<QueuedJob>& jobs, const basil::Inventory& alps,
+std::vector<StatusRow> compare(const Queue& queue, const basil::Inventory& alps,
                                const basil::Settings& settings, std::int64_t now);
+
+/// For when ALPS gives no list.
+std::vector<StatusRow> slurms_side(const Queue& queue);
 
 }  // namespace select_cray::cli

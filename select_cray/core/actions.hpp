@@ -20,6 +20,11 @@ struct CheckLaunch {
 struct KeepTicket {
   JobId job;
 };
+/// The job's reservation was replaced, and an earlier controller did not get to save that.
+struct CorrectTicket {
+  JobId job;
+  ReservationKey reservation;
+};
 /// Ends the job as NODE_FAIL, or takes the nodes from one with --no-kill.
 struct FailNodes {
   JobId job;
@@ -53,8 +58,8 @@ struct Finish {
   Duration waited;
 };
 
-using SlurmChange = std::variant<Launch, CheckLaunch, KeepTicket, FailNodes, Requeue, Explain,
-                                 Switched, ResumeJob, Finish, Restrictions>;
+using SlurmChange = std::variant<Launch, CheckLaunch, KeepTicket, CorrectTicket, FailNodes, Requeue,
+                                 Explain, Switched, ResumeJob, Finish, Restrictions>;
 
 // Calls to ALPS. Each of the first six is answered once.
 

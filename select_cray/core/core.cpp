@@ -32,9 +32,12 @@ Core::Core(CoreOptions options, TimePoint now)
 Actions Core::on_news(const News& news, TimePoint now) {
   now_ = now;
   if (!jobs_.contains(news.facts.id)) {
-    // A ticket is from an earlier controller's time, so its reservation is old enough to be listed.
+    // A ticket is from an earlier controller's time, so its reservation is soon old enough to be
+    // listed.
     const auto holding =
-        news.ticket ? std::optional{Holding{*news.ticket, started_at_, started_at_}} : std::nullopt;
+        news.ticket
+            ? std::optional{Holding{*news.ticket, started_at_, started_at_ + kUsuallyVisibleAfter}}
+            : std::nullopt;
     add(news.facts.id, {news.facts, Running{holding}});
   }
   // A job from an earlier controller's time has come without its shape.
@@ -127,7 +130,11 @@ Actions Core::on_inventory(const basil::Result<basil::Inventory>& inventory, Tim
 void Core::show_list(const basil::Inventory& list, const Listed& basis,
                      const std::vector<Owner>& owners) {
   std::unordered_map<ReservationId::Value, const basil::Reservation*> by_id;
-  for (const auto& reservation : list.reservations) by_id[reservation.id.value()] = &reservation;
+  std::unordered_multimap<std::string_view, const basil::Reservation*> by_batch_id;
+  for (const auto& reservation : list.reservations) {
+    by_id[reservation.id.value()] = &reservation;
+    by_batch_id.emplace(reservation.batch_id, &reservation);
+  }
   for (const auto owner : owners) {
     const auto* holding = holding_in(jobs_.at(owner).state);
     if (holding == nullptr) continue;
@@ -138,6 +145,10 @@ void Core::show_list(const basil::Inventory& list, const Listed& basis,
         if (!application.is_placeholder()) listed.applications.push_back(application.id);
       }
     }
+    const auto [first, last] = by_batch_id.equal_range(holding->key.batch_id);
+    listed.has_namesake = std::any_of(first, last, [holding](const auto& entry) {
+      return entry.second->id != holding->key.id && entry.second->user == holding->key.user;
+    });
     deliver(owner, listed);
   }
 }

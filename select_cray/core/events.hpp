@@ -64,6 +64,7 @@ struct Listed {
   TimePoint trusted_until;  ///< A RELEASE may rely on this list until then.
   std::optional<ReservationKey> holder{};
   std::vector<basil::ApplicationId> applications{};
+  bool has_namesake = false;  ///< Another reservation has the job's batch id and user.
 };
 /// ALPS has answered another job's RESERVE with the id that this job holds.
 struct IdReused {};

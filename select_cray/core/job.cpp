@@ -31,8 +31,6 @@ constexpr Duration kStepdHeadStart = 3s;
 constexpr Duration kSuspendDelivery = 1s;
 constexpr Duration kReleaseAgainAfter = 250ms;
 constexpr Duration kKillAgainAfter = 30s;
-/// A younger reservation that is missing from a list has not expired. It is not visible yet.
-constexpr Duration kEarliestExpiry = 3s;
 /// How long ReservationMissed waits for a list. A step daemon that still waits says it again.
 constexpr Duration kMissedPatience = 5s;
 /// A node that is found dead later than this after a job's end is not taken for its cause.
@@ -157,9 +155,12 @@ class Transition {
     return confirm_or_launch(holding, state.tries.inherited);
   }
 
-  Next on(Running state, const Found& event) {
-    state.holding = adopt(event.key);
-    return state;
+  template <MayHold State>
+  Next on(const State& state, const Found& event) {
+    auto next = state;
+    next.holding = adopt(event.key);
+    act(CorrectTicket{job_.id, event.key});
+    return next;
   }
 
   Holding adopt(const ReservationKey& key) {
@@ -259,8 +260,8 @@ class Transition {
   }
 
   Next on(Running state, const ReservationMissed& /*event*/) {
-    if (!state.holding) return replace_reservation();
-    if (now_ < state.holding->since + kEarliestExpiry) return keep_ticket(std::move(state));
+    if (!state.holding) return replace_reservation(state.holding);
+    if (now_ < state.holding->since + kUsuallyVisibleAfter) return keep_ticket(std::move(state));
     state.missed_at = now_;
     return state;
   }
@@ -273,9 +274,11 @@ class Transition {
     return state;
   }
 
-  Next replace_reservation() {
+  Next replace_reservation(const std::optional<Holding>& last) {
     log(Severity::Info, "its reservation was gone before its script could start; reserving again");
-    return move_on({.replacing = true}, std::nullopt);
+    if (last && last->since > situation_.controller_started_at)
+      return move_on({.replacing = true}, std::nullopt);
+    return search({.may_exist = true, .replacing = true}, std::nullopt);
   }
 
   // While the job runs.
@@ -290,7 +293,7 @@ class Transition {
   Next on(Running state, const Listed& list) {
     const bool present = follow(state.holding, list) == Sighting::Present;
     if (list.requested_at >= state.missed_at)
-      return present ? keep_ticket(std::move(state)) : replace_reservation();
+      return present ? keep_ticket(std::move(state)) : replace_reservation(state.holding);
     if (state.holding && list.requested_at < state.signals_since) return state;
     for (const int signal : present ? state.signals : std::vector<int>{}) {
       log(Severity::Info, fmt::format("sending signal {} to the applications of reservation {}",
@@ -489,10 +492,10 @@ class Transition {
       case Sighting::ListTooOld:
         return state;
       case Sighting::Replaced:
-        return gone(state);
+        return gone(state, list.has_namesake);
       case Sighting::Absent:
         if (list.requested_at > std::min(holding.shown_at, holding.since + kVisibleAfter))
-          return gone(state);
+          return gone(state, list.has_namesake);
         // It may be too new to be listed. The answer to a RELEASE settles that.
         if (holding.shown_at != kNever) return state;
         break;
@@ -550,10 +553,11 @@ class Transition {
 
   Next on(const Releasing& state, const IdReused& /*event*/) { return gone(state); }
 
-  Next gone(const Releasing& state) {
+  Next gone(const Releasing& state, bool has_namesake = false) {
     log(state, Severity::Debug,
         fmt::format("reservation {} is gone", state.holding.key.id.value()));
-    return state.ending ? move_on({}, state.ending) : std::nullopt;
+    if (!state.ending) return std::nullopt;
+    return has_namesake ? search({.may_exist = true}, state.ending) : move_on({}, state.ending);
   }
 
   // The core has by now reported each dead node of a job that was in doubt.
@@ -673,8 +677,8 @@ const Ending* ending_in(const JobState& state) {
 
 bool would_adopt(const JobState& state) {
   if (const auto* searching = std::get_if<Searching>(&state)) return searching->tries.may_exist;
-  const auto* running = std::get_if<Running>(&state);
-  return running != nullptr && !running->holding;
+  return !std::holds_alternative<Confirming>(state) &&
+         std::visit([]<class State>(const State&) { return MayHold<State>; }, state);
 }
 
 }  // namespace select_cray

@@ -9,6 +9,9 @@
 
 namespace select_cray {
 
+/// A younger reservation may be missing from a list only because it is not visible yet.
+inline constexpr Duration kUsuallyVisibleAfter = std::chrono::seconds{3};
+
 /// A reservation that the job answers for.
 struct Holding {
   ReservationKey key;
@@ -163,7 +166,8 @@ Needs needs_of(const JobState& state, const basil::Settings& settings);
 
 const Holding* holding_in(const JobState& state);
 const Ending* ending_in(const JobState& state);
-/// Whether the job would take a reservation that an inventory shows for it.
+/// Whether the job would take a reservation that an inventory shows for it, if it holds none
+/// that is listed.
 bool would_adopt(const JobState& state);
 
 }  // namespace select_cray

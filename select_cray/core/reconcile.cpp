@@ -25,6 +25,8 @@ class Reconciler {
       listed_.insert(node.id.value());
       for (const auto id : node.reservations) nodes_of[id].push_back(node.id);
     }
+    for (const auto& reservation : inventory.reservations)
+      reservations_.insert(reservation.id.value());
     for (const auto& reservation : inventory.reservations) {
       explain(reservation, nodes_of[reservation.id]);
       nodes_of.erase(reservation.id);
@@ -76,11 +78,14 @@ class Reconciler {
                             std::ranges::none_of(without(facts.nodes, nodes), [this](NodeId node) {
                               return listed_.contains(node.value());
                             });
-    if (would_adopt(state) && same_nodes && !ledger_.may_be_released(key.id, requested_at_) &&
-        adopters_.insert(id).second) {
+    const auto* holding = holding_in(state);
+    const bool has_own = holding != nullptr && (holding->since > requested_at_ ||
+                                                reservations_.contains(holding->key.id.value()));
+    if (!has_own && would_adopt(state) && same_nodes &&
+        !ledger_.may_be_released(key.id, requested_at_) && adopters_.insert(id).second) {
       result_.found.emplace_back(id, Found{key});
-    } else if (std::holds_alternative<Running>(state) && holding_in(state) == nullptr) {
-      // Without a ticket, there is no telling whether the script runs in it.
+    } else if (std::holds_alternative<Running>(state) && !has_own) {
+      // There is no telling whether the script runs in it.
       note_surplus(key, nodes, facts.nodes);
     } else {
       note(Kind::Stray, key, nodes);
@@ -103,6 +108,7 @@ class Reconciler {
   const Jobs& jobs_;
   const Ledger& ledger_;
   std::unordered_set<NodeId::Value> listed_;
+  std::unordered_set<ReservationId::Value> reservations_;
   std::set<JobId> adopters_;
   Reconciliation result_;
 };

@@ -231,6 +231,13 @@ void Gate::make(const KeepTicket& change, const JobRecord& /*job*/) {
   notes_[change.job].ticket_in_doubt = false;
 }
 
+void Gate::make(const CorrectTicket& change, const JobRecord& job) {
+  auto ticket = ticket_of(job);
+  if (!ticket.reservation) return;
+  ticket.reservation = change.reservation.id;
+  slurm_.hand_over(change.job, ticket);
+}
+
 // A job that is CONFIGURING has not run. ALPS refuses it those nodes, and it gets others.
 void Gate::make(const FailNodes& change, const JobRecord& /*job*/) {
   for (const auto node : change.nodes) {

@@ -80,6 +80,7 @@ class Gate {
   void make(const Launch& change, const JobRecord& job);
   void make(const CheckLaunch& change, const JobRecord& job);
   void make(const KeepTicket& change, const JobRecord& job);
+  void make(const CorrectTicket& change, const JobRecord& job);
   void make(const FailNodes& change, const JobRecord& job);
   void make(const Requeue& change, const JobRecord& job);
   void make(const Explain& change, const JobRecord& job);

@@ -150,7 +150,7 @@ void FrontEndPort::end_prolog(JobId id, PrologEnd how) {
   if (how == PrologEnd::AlreadyLaunched) mark_as_launched(job);
   if (how == PrologEnd::Launch && runs_before_other_prologs()) prep_g_prolog_slurmctld(&job);
   // Whichever prolog ends last launches the job, and the launch needs our repairs.
-  if (how == PrologEnd::Launch && job.prep_prolog_cnt > 1) {
+  if (how == PrologEnd::Launch && job.batch_flag != 0 && job.prep_prolog_cnt > 1) {
     in_site_prolog_.insert(id);
   } else {
     leave_prolog(job, how == PrologEnd::JobEnded);

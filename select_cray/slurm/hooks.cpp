@@ -7,6 +7,7 @@
 #include "select_cray/slurm/front_end_port.hpp"
 #include "select_cray/slurm/job_environment.hpp"
 #include "select_cray/slurm/job_request.hpp"
+#include "select_cray/slurm/loaded_settings.hpp"
 #include "select_cray/slurm/repairs.hpp"
 #include "select_cray/slurm/sweep.hpp"
 
@@ -56,6 +57,10 @@ FrontEndPort::FrontEndPort(bool has_prep) {
                                 profile_writer_path(),
                                 [this](const Attempt& attempt) { return record_energy(attempt); }},
              });
+  for (const auto& objection : objections_to(loaded_settings()))
+    log_to_slurm(objection.refused ? Severity::Error : Severity::Info,
+                 "slurm.conf: " + objection.message);
+  turn_off_routing();
   assume_front_end_versions();
   trust_configured_gres();
   hand_out_with_slurm_conf(conf_path("cray.conf"));

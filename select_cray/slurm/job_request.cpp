@@ -126,10 +126,6 @@ void demand_whole_nodes(job_record_t& job) {
   // OverSubscribe=FORCE:1 stays, since it shares a node only with a job that is suspended.
   if (auto* partition = job.part_ptr;
       partition != nullptr && (partition->max_share & ~SHARED_FORCE) > 1) {
-    info(
-        "cray: partition %s: ALPS gives a node to one job at a time, so OverSubscribe has no "
-        "effect",
-        partition->name);
     partition->max_share = (partition->max_share & SHARED_FORCE) | 1;
   }
 }

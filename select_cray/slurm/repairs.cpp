@@ -27,6 +27,17 @@ FrontEndAsFirstNode::~FrontEndAsFirstNode() {
   if (!name_.empty()) xhash_pop_str(node_hash_table, name_.c_str());
 }
 
+void turn_off_routing() {
+  char*& parameters = slurm_conf.topology_param;
+  for (const char* word : {"RoutePart", "RouteTree"}) {
+    while (char* const found = xstrcasestr(parameters, word)) {
+      const auto size = std::strlen(word);
+      const char* const rest = found + size + (found[size] == ',' ? 1 : 0);
+      std::memmove(found, rest, std::strlen(rest) + 1);
+    }
+  }
+}
+
 void trust_configured_gres() {
   const auto trust = [](void* entry, void*) {
     auto* state = static_cast<gres_node_state_t*>(static_cast<gres_state_t*>(entry)->gres_data);

@@ -25,6 +25,10 @@ class FrontEndAsFirstNode {
   node_record_t alias_{};
 };
 
+/// With TopologyParam=RoutePart or RouteTree, slurmctld looks for front ends in its partitions or
+/// switches when it sends them a message, and stops.
+void turn_off_routing();
+
 /// Until a front end has registered or been saved, Slurm addresses it in protocol version 0, which
 /// no slurmd can read.
 void assume_front_end_versions();

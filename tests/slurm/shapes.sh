@@ -176,7 +176,7 @@ a_heterogeneous_job_is_refused_with_a_reason() {
   expect_eq "$(stat_of calls.RESERVE)" 0
 }
 
-# cluster: --nodes 2
+# cluster: --nodes 2 --slurm SchedulerParameters=batch_sched_delay=0
 a_node_that_a_job_gives_up_stays_held_until_the_job_ends() {
   job=$(start_job -N2 'aprun sleep 600')
   scontrol update JobId="$job" NumNodes=1

@@ -59,6 +59,6 @@ show_evidence() {
   find . -name 'sanitizer.*' -exec head -n 60 {} +
   local log
   for log in "$CLUSTER_DIR"/{slurm*,backup}.log ./*.out; do
-    [[ ! -f $log ]] || { echo "== $log" && grep -v 'lookup failure\|Invalid batch host' "$log" | tail -n 25; }
+    [[ ! -f $log ]] || { echo "== $log" && tail -n 25 "$log"; }
   done
 }

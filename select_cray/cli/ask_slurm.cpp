@@ -1,0 +1,95 @@
+#include "select_cray/cli/ask_slurm.hpp"
+
+#include <fmt/format.h>
+
+#include <filesystem>
+#include <nlohmann/json.hpp>
+
+#include "basil/client/ticket.hpp"
+#include "basil/protocol/text.hpp"
+#include "basil/transport/child_process.hpp"
+
+namespace select_cray::cli {
+namespace {
+
+using basil::Result;
+using Json = nlohmann::json;
+
+struct Output {
+  std::string text;
+  Result<std::string> ending{};
+};
+
+Output output_of(basil::EventLoop& loop, const std::vector<std::string>& command) {
+  Output output;
+  output.ending = loop.wait<Result<std::string>>([&](auto done) {
+    run_child(loop, command,
+              {{},
+               loop.now() + std::chrono::minutes{2},
+               [&](std::string_view data) { return output.text.append(data).size() < (1U << 30); },
+               done});
+  });
+  return output;
+}
+
+// Leaves Slurm's messages in `messages`.
+Result<Json> query(basil::EventLoop& loop, std::vector<std::string> words,
+                   std::vector<std::string>& messages) {
+  const auto bin = std::filesystem::read_symlink("/proc/self/exe").parent_path();
+  // The second is its place in a build tree.
+  auto helper = bin / PLUGINS_FROM_BIN / "cray-slurm-query";
+  if (!exists(helper)) helper = bin / "../lib/slurm-alps/cray-slurm-query";
+  if (!exists(helper))
+    return basil::failure(basil::Error::Kind::NotSent,
+                          "this salps was installed without the plugins, so it cannot ask Slurm");
+  words.insert(words.begin(), helper);
+  const auto output = output_of(loop, words);
+  if (!output.ending) return tl::unexpected{output.ending.error()};
+  constexpr std::size_t kMostMessages = 20;
+  for (const auto line : basil::split(output.text, '\n')) {
+    if (line.starts_with('{') && output.ending->empty()) return Json::parse(line);
+    if (const auto said = line.find(": ");
+        said != std::string::npos && messages.size() < kMostMessages)
+      messages.push_back(basil::printable(line.substr(said + 2), 300));
+  }
+  return basil::failure(
+      basil::Error::Kind::BadReply,
+      messages.empty() ? *output.ending : fmt::format("{}", fmt::join(messages, "; ")));
+}
+
+}  // namespace
+
+Result<SlurmConf> read_slurm_conf(basil::EventLoop& loop, const std::string& path) {
+  SlurmConf conf;
+  const auto answer = query(loop, {"conf", path}, conf.complaints);
+  if (!answer) return tl::unexpected{answer.error()};
+  for (const auto& each : answer->at("settings"))
+    conf.settings.all.push_back({each.at(0), each.at(1), each.at(2)});
+  for (const auto& each : answer->at("nodes"))
+    conf.nodes.push_back({each.at(0), each.at(1), each.at(2), each.at(3)});
+  conf.has_front_ends = answer->at("front_ends") != 0;
+  return conf;
+}
+
+Result<Queue> read_queue(basil::EventLoop& loop) {
+  std::vector<std::string> messages;
+  const auto answer = query(loop, {"jobs"}, messages);
+  if (!answer) return tl::unexpected{answer.error()};
+  Queue queue{{}, answer->at("visible_user")};
+  for (const auto& job : answer->at("jobs")) {
+    const auto ticket = basil::read_ticket(job.at("system_comment").get<std::string>());
+    queue.jobs.push_back({job.at("id"), job.at("name"), job.at("state"), job.at("user"),
+                          job.at("batch"), job.at("end_time"), job.at("nodes"), job.at("reason"),
+                          ticket.value_or(basil::Ticket{}).reservation});
+  }
+  std::ranges::sort(queue.jobs, {}, &QueuedJob::id);
+  return queue;
+}
+
+std::string slurm_version(basil::EventLoop& loop) {
+  const auto output = output_of(loop, {"scontrol", "--version"});
+  if (!output.ending || !output.text.starts_with("slurm")) return {};
+  return std::string{basil::trim(basil::split(basil::split(output.text, ' ').back(), '-').front())};
+}
+
+}  // namespace select_cray::cli

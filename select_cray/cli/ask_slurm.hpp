@@ -1,0 +1,18 @@
+// What salps asks of Slurm's own library, through cray-slurm-query.
+#pragma once
+
+#include "basil/transport/event_loop.hpp"
+#include "select_cray/cli/check.hpp"
+#include "select_cray/cli/status.hpp"
+
+namespace select_cray::cli {
+
+/// Needs no daemon. Fails if slurmctld would not start with the file.
+basil::Result<SlurmConf> read_slurm_conf(basil::EventLoop& loop, const std::string& path);
+
+basil::Result<Queue> read_queue(basil::EventLoop& loop);
+
+/// Such as "24.11.5". Empty if scontrol does not say.
+std::string slurm_version(basil::EventLoop& loop);
+
+}  // namespace select_cray::cli
