@@ -11,14 +11,19 @@ AccountingStoragePass=$CLUSTER_DIR/munge.socket
 CONF
 }
 
+mariadb_options=(--no-defaults "--datadir=$CLUSTER_DIR/mariadb" "--user=$(id -un)"
+  --innodb-log-file-size=16M --innodb-flush-log-at-trx-commit=0 --innodb-use-native-aio=0)
+
+create_database() {
+  (umask 077 && mariadb-install-db "${mariadb_options[@]}" --skip-test-db --skip-name-resolve \
+    --auth-root-socket-user="$(id -un)")
+}
+
 start_mariadb() {
   local password=$1
-  local options=(--no-defaults "--datadir=$CLUSTER_DIR/mariadb" "--user=$(id -un)"
-    --innodb-log-file-size=16M --innodb-flush-log-at-trx-commit=0 --innodb-use-native-aio=0)
-  mariadb-install-db "${options[@]}" --skip-test-db --skip-name-resolve --auth-root-socket-user="$(id -un)"
   echo "CREATE USER slurm@'127.0.0.1' IDENTIFIED BY '$password';
     GRANT ALL ON slurm_acct_db.* TO slurm@'127.0.0.1';" >"$CLUSTER_DIR/mariadb/init.sql"
-  setsid -f mariadbd "${options[@]}" --bind-address=127.0.0.1 --port=$((first_port + 2)) --skip-name-resolve \
+  setsid -f mariadbd "${mariadb_options[@]}" --bind-address=127.0.0.1 --port=$((first_port + 2)) --skip-name-resolve \
     "--socket=$CLUSTER_DIR/mariadb/socket" "--init-file=$CLUSTER_DIR/mariadb/init.sql" "--log-error=$CLUSTER_DIR/mariadb.log"
   wait_until 60 grep -qs 'ready for connections' "$CLUSTER_DIR/mariadb.log"
 }

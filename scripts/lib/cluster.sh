@@ -46,7 +46,7 @@ ReturnToService=2
 MaxArraySize=10001
 SlurmdParameters=config_overrides
 SchedulerParameters=batch_sched_delay=0,disable_job_shrink
-PluginDir=$plugin_dir:$slurm_install/lib/slurm
+PluginDir=$plugin_dir:$slurm_plugin_dir
 CONF
   if [[ -n $stock ]]; then
     echo SelectType=select/linear
@@ -63,10 +63,10 @@ CONF
   echo "PartitionName=batch Nodes=ALL Default=YES MaxTime=INFINITE State=UP"
 }
 
-# The user's lines replace ours: those with the same key, or for a node or partition the same name.
-write_slurm_conf() {
-  default_slurm_conf >"$CLUSTER_DIR/defaults"
-  printf '%s\n' "${slurm[@]}" >"$CLUSTER_DIR/overrides"
+# override_slurm_conf LINE...: each replaces those with its key, or for a node or partition its name.
+override_slurm_conf() {
+  printf '%s\n' "$@" >"$CLUSTER_DIR/overrides"
+  mv "$SLURM_CONF" "$CLUSTER_DIR/defaults"
   awk '{ key = tolower($1); if (key !~ /^(node|partition|frontend)name=/) sub(/=.*/, "", key) }
        NR == FNR { replaced[key]; next }
        !(key in replaced)' "$CLUSTER_DIR/overrides" "$CLUSTER_DIR/defaults" >"$SLURM_CONF"
@@ -88,7 +88,9 @@ write_cray_conf() {
 }
 
 write_configuration() {
-  write_slurm_conf
+  default_slurm_conf >"$SLURM_CONF"
+  [[ -z $production ]] || configure_production
+  override_slurm_conf "${slurm[@]}"
   printf '127.0.0.1 %s localhost\n127.0.0.2 backup\n' "$HOSTNAME" >"$CLUSTER_DIR/hosts"
   # The backup differs only in the files that two daemons on one host cannot share.
   [[ -z $backup ]] || sed 's,/slurmctld\.\(pid\|log\)$,/backup.\1,' "$SLURM_CONF" >"$CLUSTER_DIR/backup.conf"
@@ -110,6 +112,7 @@ start_daemons() {
     --pid-file "$CLUSTER_DIR/munged.pid" --log-file "$CLUSTER_DIR/munged.log" \
     --seed-file "$CLUSTER_DIR/munge.seed" --group-update-time=-1 --origin=127.0.0.1
   [[ -z $accounting ]] || start_accounting
+  [[ -z $production ]] || add_production_accounts
   cluster-daemon start slurmctld
   [[ -z $backup ]] || cluster-daemon start backup
   sed -n 's/^FrontendName=\([^ ]*\).*/\1/p' "$SLURM_CONF" | xargs -n 1 cluster-daemon start slurmd
@@ -119,6 +122,7 @@ start_daemons() {
 start_cluster() {
   mock_dir=${MOCK_ALPS_SOCKET%/*}
   slurm_install=$(realpath "$build_dir/slurm/install")
+  slurm_plugin_dir=$slurm_install/lib/slurm
   plugin_dir=$(dirname "$(find "$prefix"/lib* -name select_cray.so -print -quit)")
   # Settings meant for another Slurm must not leak in.
   unset "${!SLURM_JOB@}" "${!SBATCH_@}" "${!SQUEUE_@}" "${!SCANCEL_@}" "${!SALLOC_@}" "${!SINFO_@}" SLURM_CONF_SERVER SLURM_CLUSTERS
@@ -126,7 +130,16 @@ start_cluster() {
   export SLURM_CONF=$CLUSTER_DIR/slurm.conf
   PATH=$mock_dir:$prefix/bin:$slurm_install/bin:$slurm_install/sbin:$project_dir/scripts/lib/bin:$PATH:/usr/sbin
   (umask 022 && mkdir -p "$CLUSTER_DIR"/{state,spool})
-  [[ -z $accounting ]] || . "$project_dir/scripts/lib/accounting.sh"
+  CLUSTER_USER=$(id -un)
+  export CLUSTER_USER
+  if [[ -n $accounting ]]; then
+    . "$project_dir/scripts/lib/accounting.sh"
+    quietly "$CLUSTER_DIR/start.log" create_database
+  fi
+  if [[ -n $production ]]; then
+    . "$project_dir/scripts/lib/production.sh"
+    ((EUID != 0)) || submit_as nobody
+  fi
 
   # On a machine with no network at all, Slurm's commands cannot resolve even 127.0.0.1.
   getent ahostsv4 127.0.0.1 >/dev/null || export LD_PRELOAD=libnss_wrapper.so NSS_WRAPPER_HOSTS=$CLUSTER_DIR/hosts

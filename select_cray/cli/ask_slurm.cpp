@@ -26,7 +26,12 @@ Output output_of(basil::EventLoop& loop, const std::vector<std::string>& command
     run_child(loop, command,
               {{},
                loop.now() + std::chrono::minutes{2},
-               [&](std::string_view data) { return output.text.append(data).size() < (1U << 30); },
+               [&](std::string_view data) {
+                 // Slurm would wait a minute for a file that is missing.
+                 output.text.append(data);
+                 const bool waits = output.text.ends_with(" up to 60sec\n");
+                 return !waits && output.text.size() < (1U << 30);
+               },
                done});
   });
   return output;
@@ -44,17 +49,18 @@ Result<Json> query(basil::EventLoop& loop, std::vector<std::string> words,
                           "this salps was installed without the plugins, so it cannot ask Slurm");
   words.insert(words.begin(), helper);
   const auto output = output_of(loop, words);
-  if (!output.ending) return tl::unexpected{output.ending.error()};
+  if (!output.ending && output.text.empty()) return tl::unexpected{output.ending.error()};
   constexpr std::size_t kMostMessages = 20;
   for (const auto line : basil::split(output.text, '\n')) {
-    if (line.starts_with('{') && output.ending->empty()) return Json::parse(line);
+    if (line.starts_with('{') && output.ending == "") return Json::parse(line);
     if (const auto said = line.find(": ");
         said != std::string::npos && messages.size() < kMostMessages)
-      messages.push_back(basil::printable(line.substr(said + 2), 300));
+      messages.push_back(
+          basil::printable(line.substr(said + 2, line.find(", retrying") - said - 2), 300));
   }
-  return basil::failure(
-      basil::Error::Kind::BadReply,
-      messages.empty() ? *output.ending : fmt::format("{}", fmt::join(messages, "; ")));
+  return basil::failure(basil::Error::Kind::BadReply,
+                        messages.empty() ? output.ending.value_or("cray-slurm-query did not finish")
+                                         : fmt::format("{}", fmt::join(messages, "; ")));
 }
 
 }  // namespace

@@ -67,6 +67,7 @@ std::vector<std::pair<std::string, std::string>> other_plugins_in(const SlurmSet
                                                          {"JobSubmitPlugins", "job_submit/"},
                                                          {"NodeFeaturesPlugins", "node_features/"},
                                                          {"PrEpPlugins", "prep/"}};
+  const std::set<std::string> ours{"select/cray", "prep/cray", "cli_filter/cray"};
   std::vector<std::pair<std::string, std::string>> plugins;
   for (const auto& [key, value, place] : settings.all) {
     if (!key.ends_with("Type") && !key.ends_with("Plugin") && !key.ends_with("Plugins")) continue;
@@ -75,7 +76,7 @@ std::vector<std::pair<std::string, std::string>> other_plugins_in(const SlurmSet
       std::string name{word};
       if (!name.empty() && name.find('/') == std::string::npos && implied_types.contains(key))
         name.insert(0, implied_types.at(key));
-      if (name.find('/') == std::string::npos || name.ends_with("/cray") || name.ends_with("/none"))
+      if (name.find('/') == std::string::npos || ours.contains(name) || name.ends_with("/none"))
         continue;
       std::ranges::replace(name, '/', '_');
       plugins.emplace_back(key, name + ".so");

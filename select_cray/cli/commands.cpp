@@ -307,7 +307,10 @@ int nodes(const Options& options) {
   if (options.file.empty()) {
     basil::Connection alps{settings_for_calls(options)};
     inventory = value_or_exit(full_inventory(alps));
-    modes = value_or_exit(node_modes(alps));
+    const auto asked = node_modes(alps);
+    if (!asked)
+      complain("the modes of any Xeon Phi nodes are left out: " + asked.error().describe());
+    modes = asked.value_or(NodeModes{});
   } else {
     inventory = read_saved_inventory(options.file);
   }

@@ -44,8 +44,6 @@ constexpr std::array kRules{
     Rule{Refused, "RebootProgram", "", kNoSlurmd},
     Rule{Refused, "NodeFeaturesPlugins", "", kNoSlurmd},
     Rule{Refused, "State", "CLOUD", kNoSlurmd},
-    Rule{Refused, "JobContainerType", "",
-         "it needs PrologFlags=Contain, which front-end mode lacks"},
     Rule{Refused, "SwitchType", "", "ALPS sets up the network"},
     Rule{Refused, "AcctGatherEnergyType", "",
          "it would give jobs their login node's energy, in place of CapmcURL's"},

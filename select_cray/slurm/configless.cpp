@@ -4,8 +4,7 @@
 #include <set>
 
 #include "basil/config/slurm_syntax.hpp"
-
-#include "select_cray/slurm/slurm_headers.h"
+#include "select_cray/slurm/records.hpp"
 
 namespace select_cray {
 namespace {
@@ -34,8 +33,9 @@ list_t* files_included_by_carrier() {
 
 }  // namespace
 
-void hand_out_with_slurm_conf(const std::string& cray_conf) {
+void hand_out_cray_conf() {
   if (xstrcasestr(slurm_conf.slurmctld_params, "enable_configless") == nullptr) return;
+  const auto cray_conf = conf_path("cray.conf");
   const auto directory = std::filesystem::path{cray_conf}.parent_path();
   // Also a cray.conf that does not exist, so that slurmd deletes its copy.
   std::set<std::string> names;

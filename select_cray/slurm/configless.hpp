@@ -1,11 +1,9 @@
 #pragma once
 
-#include <string>
-
 namespace select_cray {
 
-/// With SlurmctldParameters=enable_configless, makes slurmctld send slurmd this file and those that
+/// With SlurmctldParameters=enable_configless, makes slurmctld send slurmd cray.conf and those that
 /// it includes from its own directory. Call it while Slurm reads its configuration.
-void hand_out_with_slurm_conf(const std::string& cray_conf);
+void hand_out_cray_conf();
 
 }  // namespace select_cray

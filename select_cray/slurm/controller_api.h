@@ -12,6 +12,7 @@ extern "C" {
 struct cray_controller_api {
   /* Slurm has loaded its saved jobs: at start, reconfigure or takeover. */
   void (*start)(void);
+  void (*finish_start)(void);
   /* Clears the nodes that no job may get now. False if the job cannot start at all. */
   bool (*mask)(job_record_t* job, bitstr_t* nodes);
   /* Likewise for a plan of later starts, which may count on nodes that ALPS is still cleaning. */

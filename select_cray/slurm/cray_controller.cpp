@@ -1,4 +1,5 @@
 // The entry points of cray_controller.so. No exception gets past them.
+#include "select_cray/slurm/configless.hpp"
 #include "select_cray/slurm/front_end_port.hpp"
 #include "select_cray/slurm/job_request.hpp"
 #include "select_cray/slurm/repairs.hpp"
@@ -74,6 +75,8 @@ int resume(job_record_t* job, bool by_command) {
 
 constexpr cray_controller_api kApi{
     .start = start,
+    // Slurm has just forgotten its list of files, and needs it again after a reconfigure.
+    .finish_start = [] { notify([](FrontEndPort&) { hand_out_cray_conf(); }); },
     .mask =
         [](job_record_t* job, bitstr_t* nodes) {
           return guarded(false, [=](FrontEndPort& current) { return current.mask(*job, nodes); });

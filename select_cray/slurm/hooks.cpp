@@ -16,13 +16,6 @@ namespace {
 
 std::string text_of(const char* text) { return text != nullptr ? text : ""; }
 
-std::string conf_path(const char* name) {
-  char* path = get_extra_conf_path(const_cast<char*>(name));
-  std::string result = text_of(path);
-  xfree(path);
-  return result;
-}
-
 bool has_required_nodes(const job_record_t& job, bitstr_t* nodes) {
   return job.details->req_node_bitmap == nullptr ||
          bit_super_set(job.details->req_node_bitmap, nodes) != 0;
@@ -63,7 +56,7 @@ FrontEndPort::FrontEndPort(bool has_prep) {
   turn_off_routing();
   assume_front_end_versions();
   trust_configured_gres();
-  hand_out_with_slurm_conf(conf_path("cray.conf"));
+  hand_out_cray_conf();
   // A new cluster's first save logs errors for the missing file. They do not belong with a job.
   schedule_job_save();
   for (const JobId id : jobs_on_nodes()) {

@@ -44,6 +44,13 @@ void log_to_slurm(Severity severity, const std::string& message) {
   }
 }
 
+std::string conf_path(const char* name) {
+  char* path = get_extra_conf_path(const_cast<char*>(name));
+  std::string result = path;
+  xfree(path);
+  return result;
+}
+
 void for_each_job_in(list_t* list, const std::function<void(job_record_t&)>& visit) {
   std::vector<job_record_t*> jobs(static_cast<std::size_t>(list_count(list)));
   auto** next = jobs.data();

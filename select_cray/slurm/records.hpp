@@ -33,6 +33,9 @@ class SlurmLock {
 
 void log_to_slurm(Severity severity, const std::string& message);
 
+/// The file of this name beside slurm.conf.
+std::string conf_path(const char* name);
+
 /// `visit` must not add or remove jobs.
 void for_each_job_in(list_t* list, const std::function<void(job_record_t&)>& visit);
 inline void for_each_job(const std::function<void(job_record_t&)>& visit) {

@@ -21,7 +21,6 @@ const uint32_t plugin_version = SLURM_VERSION_NUMBER;
   F(int, select_nodeinfo_unpack, (select_nodeinfo_t** info, buf_t* buffer, uint16_t version), (info, buffer, version)) \
   F(select_nodeinfo_t*, select_nodeinfo_alloc, (void), ()) \
   F(int, select_nodeinfo_free, (select_nodeinfo_t* info), (info)) \
-  F(int, select_nodeinfo_set_all, (void), ()) \
   F(int, select_nodeinfo_set, (job_record_t* job), (job)) \
   F(int, select_nodeinfo_get, (select_nodeinfo_t* info, enum select_nodedata_type type, enum node_states state, void* data), (info, type, state, data)) \
   F(select_jobinfo_t*, select_jobinfo_alloc, (void), ()) \
@@ -37,6 +36,7 @@ const uint32_t plugin_version = SLURM_VERSION_NUMBER;
 #define WRAPPED(F) \
   F(int, node_init, (void), ) \
   F(int, reconfigure, (void), ) \
+  F(int, select_nodeinfo_set_all, (void), ) \
   F(int, job_init, (list_t*), ) \
   F(int, job_begin, (job_record_t*), ) \
   F(int, job_ready, (job_record_t*), ) \
@@ -55,6 +55,7 @@ static struct { FORWARDED(AS_MEMBER) WRAPPED(AS_MEMBER) } cons_tres;
 static const char* cons_tres_symbols[] = {FORWARDED(AS_SYMBOL) WRAPPED(AS_SYMBOL)};
 static plugin_context_t* cons_tres_context;
 static const struct cray_controller_api* controller;
+static bool is_starting;
 
 FORWARDED(AS_FORWARDER)
 // clang-format on
@@ -94,7 +95,15 @@ int select_p_reconfigure(void) { return with_a_unit(cons_tres.reconfigure); }
 int select_p_job_init(list_t* jobs) {
   if (!controller) controller = load_cray_controller();
   if (controller) controller->start();
+  is_starting = true;
   return cons_tres.job_init(jobs);
+}
+
+/* Its first call is Slurm's last to a plugin before it gives up the locks of its start. */
+int select_p_select_nodeinfo_set_all(void) {
+  if (is_starting && controller) controller->finish_start();
+  is_starting = false;
+  return cons_tres.select_nodeinfo_set_all();
 }
 
 /*

@@ -6,7 +6,7 @@ joules_of() { sacct -nXDP -j "$1" -o ConsumedEnergyRaw | head -n 1; }
 has_joules() { [[ $(joules_of "$1") == [1-9]* ]]; }
 comment_of() { sacct -nXDP -j "$1" -o SystemComment | head -n 1; }
 await_samples() { eventually has_at_least $(($(stat_of capmc) + $1)) capmc; }
-profile_of() { echo "profiles/$(id -un)/$1.${2:-0}.h5"; }
+profile_of() { echo "profiles/$CLUSTER_USER/$1.${2:-0}.h5"; }
 values_in() { h5dump -y -w 0 "$1" "$2" "$3" | awk '/DATA \{/ && !done { on = 1; next } on && /^ {3}\}/ { on = 0; done = 1 } on' | tr -d ',{}"' | xargs; }
 use_profiles() { mkdir -p profiles && reconfigure_with "ProfileHDF5Dir=$PWD/profiles"; }
 

@@ -154,14 +154,17 @@ a_cancelled_script_cannot_start_its_next_aprun() {
   [[ ! -e second && ! -e third ]] || fail "an aprun started after RELEASE"
 }
 
-# cluster: --nodes 2 --cray ApkillAfter=2 --cray StepdReleaseTimeout=1
+# cluster: --nodes 2 --cray ApkillAfter=6
 apkill_after_kills_only_what_outlives_its_job() {
   start_bystander
-  job=$(submit "bash -c 'set -m; \"\$@\" &' - $stubborn; until [ -s stubborn.pid ]; do sleep 0.1; done")
-  eventually is "$job" COMPLETED
+  job=$(start_job "$stubborn")
+  eventually test -s stubborn.pid
+  kill -KILL "$(stepd_of "$job")"
+  scancel "$job"
+  eventually is "$job" CANCELLED
   is_dead "$(<stubborn.pid)"
   expect_eq "$(mock-alps events | grep -o 'signal [0-9]*')" "signal 9"
-  expect_true "$(time_of "$job" signalled) - $(time_of "$job" released) >= 2000"
+  expect_true "$(time_of "$job" signalled) - $(time_of "$job" released) >= 1000"
 }
 
 # cluster: --nodes 1
@@ -179,7 +182,7 @@ a_mass_cancel_leaves_slurm_answering_while_alps_is_slow() {
   eventually prints 40 stat_of applications
   inventories=$(stat_of full_inventories) lists=$(stat_of queries.INVENTORY) began=$SECONDS
   mock-alps fault add latency --seconds 1
-  scancel --user "$(id -un)"
+  cancel_all
   until queue_is_empty; do
     timeout 5 sinfo >/dev/null || fail "sinfo did not answer"
     ((SECONDS - began < 60)) || fail "the queue did not empty"

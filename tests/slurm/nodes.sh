@@ -88,3 +88,53 @@ a_no_kill_job_outlives_nodes_that_are_set_down_before_and_after_a_reconfigure() 
   eventually is "$job" COMPLETED
   scontrol update 'NodeName=nid0000[0,2]' State=RESUME
 }
+
+# cluster: --nodes 4 --cray InventoryInterval=1 --requeue-delay 5
+a_running_job_fails_or_is_requeued_when_alps_loses_its_node() {
+  script='aprun -n2 -N1 sleep 600; sleep 600'
+  requeued=$(start_job -w 'nid0000[0-1]' "$script")
+  failed=$(start_job -w 'nid0000[2-3]' --no-requeue "$script")
+  mock-alps node 1 down
+  mock-alps node 2 absent
+  eventually is "$failed" NODE_FAIL
+  eventually is "$requeued" PENDING
+  expect_eq "$(node_field nid00001 Reason)" "ALPS: node state is DOWN"
+  mock-alps node 1 up
+  mock-alps node 2 present
+  eventually has_claim "$requeued"
+  expect_eq "$(job_field "$requeued" RestartCnt)" 1
+}
+
+# cluster: --nodes 2 --cray InventoryInterval=1
+a_no_kill_job_goes_on_without_a_node_that_alps_loses() {
+  job=$(start_job -N2 --no-kill 'aprun -n2 -N1 sleep 600; until [ -e go ]; do sleep 0.1; done; aprun -q printenv MOCK_ALPS_NID >said')
+  mock-alps node 0 down
+  eventually prints nid00001 job_field "$job" NodeList
+  touch go
+  eventually is "$job" COMPLETED
+  expect_eq "$(<said)" 1
+  mock-alps node 0 up
+}
+
+# cluster: --nodes 3 --accounting --requeue-delay 5 --cray InventoryInterval=600
+a_script_that_fails_before_its_dead_node_is_noticed_is_not_blamed() {
+  states_of() { sacct -nXDP -j "$1" -o State | xargs; }
+  requeued=$(start_job '[ -n "$SLURM_RESTART_COUNT" ] || aprun sleep 600')
+  failed=$(start_job --no-requeue 'aprun sleep 600')
+  guilty=$(submit 'exit 3')
+  eventually is "$guilty" FAILED
+  mock-alps node 0-1 down
+  eventually is "$requeued" COMPLETED
+  eventually prints "NODE_FAIL COMPLETED" states_of "$requeued"
+  eventually prints NODE_FAIL states_of "$failed"
+  expect_eq "$(job_field "$failed" State) $(states_of "$guilty")" "NODE_FAIL FAILED"
+  mock-alps node 0-1 up
+  scontrol reconfigure
+}
+
+# cluster: --mock --machine=xc40:1,knl:1
+xeon_phi_modes_are_features() {
+  expect_eq "$(output_of -C quad,cache 'aprun -q printenv MOCK_ALPS_NID')" 1
+  sed -i 's/cache,quad/flat,quad/' "$SLURM_CONF"
+  expect_has "$(salps check)" "the features of 1 node (nid00001) lack the modes"
+}

@@ -38,6 +38,16 @@ the_packages_run_a_job_and_a_cancel_and_build_the_example() {
   expect_eq "$(xargs <first.out) $(<counted)" "ran ran [2,0,0]"
   expect_has "$(<loaded)" "$(realpath root)/usr/lib"
 
+  dpkg-deb --extract debs/slurm-alps-submit_*.deb submit
+  expect_eq "$(find submit -type f | wc -l) $(dpkg-deb --field debs/slurm-alps-submit_*.deb Depends | cut -d' ' -f1)" "3 libc6"
+  "$project_dir/scripts/cluster" --no-build --nodes 1 -- bash -ec '
+    sed "s,^PluginDir=[^:]*,PluginDir=$(dirname "$(find "$PWD/submit" -name select_cray.so)")," "$SLURM_CONF" >slurm.conf
+    cp "$CLUSTER_DIR/plugstack.conf" .
+    export SLURM_CONF=$PWD/slurm.conf
+    sbatch -Q --wait -o second.out --wrap "aprun -q echo submitted"
+    sinfo -h -o %N >>second.out && squeue -h -t all -o %i >>second.out' 2>complaints
+  expect_eq "$(xargs <second.out)$(<complaints)" "submitted nid00000 1"
+
   PATH=$PWD/root/usr/bin:$PATH
   expect_example_to_run "-DCMAKE_PREFIX_PATH=$PWD/root/usr"
   (cd root/usr/include && find basil -type f -printf '#include <%p>\n') | c++ -std=c++20 -fsyntax-only -I root/usr/include -x c++ -

@@ -67,7 +67,7 @@ qos_preemption_warns_once_and_is_recorded_as_such() {
   one() {
     flock . sacctmgr -Qi add qos "low_$5" PreemptMode="$1" GraceTime="$2"
     flock . sacctmgr -Qi add qos "high_$5" Preempt="low_$5"
-    flock . sacctmgr -Qi modify user "$(id -un)" set "QOS+=low_$5,high_$5"
+    flock . sacctmgr -Qi modify user "$CLUSTER_USER" set "QOS+=low_$5,high_$5"
     scontrol create PartitionName="$5" Nodes="$4"
     eventually sbatch --test-only -Q -p "$5" "--qos=high_$5" --wrap true
     SBATCH_PARTITION=$5 expect_preemption "${@:1:4}" "--qos=low_$5" "--qos=high_$5"
@@ -85,4 +85,35 @@ a_reconfigure_during_grace_does_not_warn_again() {
   stays 3 prints 1 stat_of apkill
   kill -KILL "$(<stubborn.pid)"
   eventually is "$victim" PREEMPTED
+}
+
+# cluster: --nodes 5 --cleanup-delay 14 --slurm KillWait=1 --slurm MessageTimeout=4 --slurm SchedulerParameters=batch_sched_delay=0,sched_interval=1,bf_interval=1 --slurm PreemptType=preempt/partition_prio --slurm PreemptMode=CANCEL --slurm 'PartitionName=high Nodes=ALL PriorityTier=9'
+each_job_preempts_what_it_needs_once_however_long_alps_cleans() {
+  submit --array=1-5 'aprun sleep 600' >/dev/null
+  eventually prints 5 stat_of applications
+  first=$(submit -p high 'aprun sleep 600')
+  second=$(submit -p high -N2 'aprun sleep 600')
+  running() { squeue -h -p batch -t R | wc -l; }
+  patience=10 eventually prints 2 running
+  stays 6 prints 2 running
+  scontrol reconfigure
+  eventually has_claim "$first"
+  eventually has_claim "$second"
+  expect_eq "$(running)" 2
+}
+
+# cluster: --nodes 2 --cleanup-delay 1 --slurm PreemptType=preempt/partition_prio --slurm PreemptMode=SUSPEND,GANG --slurm 'PartitionName=batch Nodes=ALL Default=YES OverSubscribe=FORCE:1' --slurm 'PartitionName=high Nodes=ALL PriorityTier=9 OverSubscribe=FORCE:1'
+preemption_by_suspension_goes_through_switch() {
+  salps check >/dev/null
+  victim=$(start_job -N2 'aprun -q sh -c "until [ -e go ]; do sleep 0.1; done"')
+  before=$(errors_logged)
+  for _ in 1 2; do
+    urgent=$(submit -p high 'aprun true')
+    eventually is "$urgent" COMPLETED
+    eventually is "$victim" RUNNING
+  done
+  touch go
+  eventually is "$victim" COMPLETED
+  expect_eq "$(history_of "$victim")" "reserved confirmed claimed suspended resumed suspended resumed claim-ended released gone"
+  expect_eq "$(errors_logged)" "$before"
 }

@@ -34,7 +34,7 @@ check_names_each_mistake_and_its_fix() {
   finds "SelectType is select/linear FIX Set SelectType=select/cray" slurm.conf 's,select/cray,select/linear,'
   finds "PrEpPlugins lacks prep/cray" slurm.conf '/^PrEpPlugins/d'
   finds "warning slurm.conf: CliFilterPlugins lacks cli_filter/cray" slurm.conf '/^CliFilterPlugins/d'
-  finds "prep/cray is not the first" slurm.conf 's,^PrEpPlugins=.*,PrEpPlugins=script\,cray Prolog=/bin/true,'
+  finds "prep/cray is not the first" slurm.conf 's,^PrEpPlugins=.*,PrEpPlugins=script\,cray\nProlog=/bin/true,'
   finds "WholeNodes=yes contradicts SubAllocate=yes" cray.conf '$a WholeNodes=yes SubAllocate=yes'
   finds "error plugins: select_cray.so is not in PluginDir" slurm.conf 's,^PluginDir=[^:]*:,PluginDir=,'
   finds "more CPUs or memory than ALPS to 4 nodes" slurm.conf 's/RealMemory=/&9/'
@@ -83,13 +83,34 @@ status_explains_a_completing_job_and_every_other_disagreement() {
   expect_has "$(SQUEUE_STATES=pending SQUEUE_USERS=nobody salps status "$bystander")" RUNNING
 }
 
+# cluster: --nodes 1
+status_shows_slurms_side_while_alps_is_down_or_hangs() {
+  start_bystander
+  for fault in outage hang; do
+    mock-alps fault add "$fault"
+    ! salps status --json --alps-timeout 1 >said || fail "salps reported no failure"
+    expect_eq "$(jq -c '[.running, .alps_error != null, .entries[0].explanation]' said)" '[1,true,"Slurm has reservation 1 on record."]'
+    mock-alps fault clear
+  done
+}
+
+# cluster: --nodes 2 --slurm PrivateData=jobs
+status_does_not_call_hidden_jobs_orphans() {
+  ((EUID == 0)) || exit 77
+  start_bystander
+  as_other=(setpriv --reuid=daemon --regid=daemon --clear-groups --inh-caps=+dac_read_search --ambient-caps=+dac_read_search)
+  orphan=$(basilctl reserve --json --nodes 1 --user daemon --batch-id 9999 | jq .id)
+  expect_eq "$("${as_other[@]}" salps status --json | jq -r '.entries[].explanation[:14]' | xargs -d '\n')" "Another user's Orphan: batch "
+  basilctl release "$orphan"
+}
+
 # cluster: --nodes 20 --cleanup-delay 2
 a_watch_shows_a_mass_cancel_through_to_its_end() {
   submit --array=1-20 'aprun sleep 600' >/dev/null
   eventually prints 20 stat_of applications
   salps status --watch --interval 0.2 >watched &
   eventually grep -q "20 running, 0 completing; ALPS: 20 reservations, 20 claims" watched
-  scancel --user "$(id -un)"
+  cancel_all
   eventually grep -q "0 running, 0 completing; ALPS: 0 reservations" watched
   kill $!
   expect_has "$(<watched)" "ALPS is cleaning the nodes"

@@ -98,7 +98,7 @@ gpus_reach_the_reservation_the_accounts_and_the_limits() {
   refused --gpus=4
   refused --gres=gpu_mem:7000
 
-  sacctmgr -Qi modify user "$(id -un)" set GrpTRES=gres/gpu=1
+  sacctmgr -Qi modify user "$CLUSTER_USER" set GrpTRES=gres/gpu=1
   eventually mentions 'gres/gpu=1(' scontrol show assoc_mgr flags=assoc
   start_bystander --gpus=1
   job=$(submit --gpus=1 true)

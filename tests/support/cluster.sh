@@ -15,6 +15,8 @@ has_had() { [[ " $(history_of "$1") " == *" $2 "* ]]; }
 has_claim() { [[ $(apstat -r) =~ batch:$1\ [^$'\n']*claim ]]; }
 reservation_of() { basilctl inventory --reservations-only --json | jq --arg id "$1" '.reservations[] | select(.batch_id == $id).id'; }
 stepd_of() { pgrep -x slurmstepd -s "$(mock-alps events | sed -n "s/.* confirmed .* batch_id=$1 .* pagg //p")"; }
+cancel_all() { scancel --user "$CLUSTER_USER"; }
+errors_logged() { cat "$CLUSTER_DIR"/slurm[cd]*.log | grep -c 'error:'; }
 reconfigure_with() { printf '%s\n' "$@" >>"$CLUSTER_DIR/cray.conf" && scontrol reconfigure; }
 
 # An application that only SIGKILL ends. It writes its process id to stubborn.pid.
@@ -59,7 +61,7 @@ check_promises() {
   ! logged 'internal error' || fail "a daemon logged an internal error"
 
   mock-alps fault clear
-  scancel --user "$(id -un)"
+  cancel_all
   eventually queue_is_empty
   eventually prints 0 stat_of reservations
   eventually prints idle sinfo -h -o %T
