@@ -11,7 +11,7 @@ AccountingStoragePass=$CLUSTER_DIR/munge.socket
 CONF
 }
 
-mariadb_options=(--no-defaults "--datadir=$CLUSTER_DIR/mariadb" "--user=$(id -un)"
+mariadb_options=(--no-defaults "--datadir=$CLUSTER_DIR/mariadb" "--user=$(id -un)" "--tmpdir=$CLUSTER_DIR"
   --innodb-log-file-size=16M --innodb-flush-log-at-trx-commit=0 --innodb-use-native-aio=0)
 
 create_database() {

@@ -4,10 +4,13 @@
 
 # Below the kernel's ephemeral range, so that no outgoing connection takes one meanwhile.
 free_port_block() {
-  local used first port
+  local used chosen first port
+  # Other clusters' daemons may not be listening yet.
+  chosen=$(cat "${mock_dir%/*}"/mock-alps.*/cluster/ports /tmp/mock-alps.*/cluster/ports 2>/dev/null || true)
   used=$(awk 'NR > 1 { print substr($2, length($2) - 3) }' /proc/net/tcp /proc/net/tcp6 2>/dev/null || true)
   for _ in {1..100}; do
     first=$((10000 + SRANDOM % 2500 * 8))
+    [[ $chosen != *"$first"* ]] || continue
     for port in $(seq "$first" $((first + 7))); do
       [[ $used != *"$(printf '%04X' "$port")"* ]] || continue 2
     done
@@ -144,18 +147,18 @@ start_cluster() {
   # On a machine with no network at all, Slurm's commands cannot resolve even 127.0.0.1.
   getent ahostsv4 127.0.0.1 >/dev/null || export LD_PRELOAD=libnss_wrapper.so NSS_WRAPPER_HOSTS=$CLUSTER_DIR/hosts
 
-  # Until its daemons listen, another cluster could pick the same ports.
   local lock
   exec {lock}</tmp
   flock -w 60 "$lock" || true
   first_port=$(free_port_block)
+  (umask 022 && echo "$first_port" >"$CLUSTER_DIR/ports")
+  exec {lock}<&-
   (umask 022 && write_configuration)
   # Not in a condition, where bash would ignore a failure inside.
   set +e
-  (set -e && start_daemons) {lock}<&- >>"$CLUSTER_DIR/start.log" 2>&1 </dev/null
+  (set -e && start_daemons) >>"$CLUSTER_DIR/start.log" 2>&1 </dev/null
   local status=$?
   set -e
-  exec {lock}<&-
   ((status != 0)) || return 0
   tail -n 15 "$CLUSTER_DIR"/*.log >&2
   die "the cluster did not start"

@@ -206,6 +206,7 @@ void FrontEndPort::requeue(JobId id, bool hold, const std::string& reason) {
 void FrontEndPort::end_epilog(JobId id, bool never_launched) {
   auto& job = record_of(id);
   if (in_site_prolog_.erase(id) > 0) leave_prolog(job, true);
+  if (never_launched) unrun_.insert(id);
   victims_.forget(job);
   recount_jobs_on(job.node_bitmap);
   if (job.prep_epilog_cnt > 0) --job.prep_epilog_cnt;
@@ -215,7 +216,6 @@ void FrontEndPort::end_epilog(JobId id, bool never_launched) {
     cleanup_completing(&job);
     batch_requeue_fini(&job);
   }
-  if (never_launched && IS_JOB_PENDING((&job))) job.details->begin_time = time(nullptr) + 1;
 }
 
 void FrontEndPort::suspend(JobId id) { change_suspension(id, SUSPEND_JOB); }

@@ -55,6 +55,7 @@ class FrontEndPort final : public SlurmPort {
 
  private:
   void leave_prolog(job_record_t& job, bool job_has_ended);
+  void hasten_unrun_jobs();
   void begin_accounting(job_record_t& job, double start);
   void restore_accounting(Accounting& accounting);
   bool record_energy(const Attempt& attempt);
@@ -65,6 +66,7 @@ class FrontEndPort final : public SlurmPort {
   NodeTable nodes_;
   Victims victims_;
   std::set<JobId> in_site_prolog_;  ///< Jobs that we will launch once PrologSlurmctld has ended.
+  std::set<JobId> unrun_;  ///< Requeued before their launch. Only the runtime's thread uses it.
   std::shared_ptr<const HardwareTable> hardware_;
   Allotment allotment_ = Allotment::Shares;
   std::unique_ptr<Runtime> runtime_;

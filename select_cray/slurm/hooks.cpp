@@ -45,7 +45,11 @@ FrontEndPort::FrontEndPort(bool has_prep) {
                        return problem.empty() ? missing_stepd_hooks(plugstack) : problem;
                      },
                  .restore_accounting = [this](Accounting& fresh) { restore_accounting(fresh); },
-                 .each_second = [this] { sweep(*this, gate()); },
+                 .each_second =
+                     [this] {
+                       sweep(*this, gate());
+                       hasten_unrun_jobs();
+                     },
                  .accounting = {text_of(slurm_conf.state_save_location) + "/cray_accounting",
                                 profile_writer_path(),
                                 [this](const Attempt& attempt) { return record_energy(attempt); }},
@@ -116,8 +120,25 @@ bool FrontEndPort::begin(job_record_t& job) {
 
 bool FrontEndPort::epilog(job_record_t& job) {
   const JobId id{job.job_id};
+  // The launch has set it ahead. Slurm counts from it to repeat a kill that gets no answer.
+  job.time_last_active = std::min(job.time_last_active, time(nullptr));
   runtime_->post([id, when = unix_now()](Accounting& accounting) { accounting.end(id, when); });
   return gate().epilog(id);
+}
+
+// Slurm sets the begin time when the site's epilogs have ended too, which may be after ours.
+void FrontEndPort::hasten_unrun_jobs() {
+  if (unrun_.empty()) return;
+  const SlurmLock lock{Access::Write};
+  if (!in_control()) return;
+  std::erase_if(unrun_, [](JobId id) {
+    auto* const job = find_job_record(id.value());
+    if (job == nullptr || !IS_JOB_PENDING(job)) return true;
+    if (IS_JOB_COMPLETING(job)) return false;
+    job->details->begin_time = time(nullptr) + 1;
+    last_job_update = time(nullptr);
+    return true;
+  });
 }
 
 void FrontEndPort::begin_accounting(job_record_t& job, double start) {

@@ -126,7 +126,7 @@ a_profile_waits_for_a_missing_directory_and_follows_a_changed_one() {
 a_profile_belongs_to_its_user_who_cannot_redirect_it() {
   ((EUID == 0)) || exit 77
   use_profiles
-  as_nobody() { submit --uid=nobody --gid=nogroup --export=ALL --profile=task "$1"; }
+  as_nobody() { as_operator submit --uid=nobody --gid=nogroup --export=ALL --profile=task "$1"; }
   first=$(as_nobody 'aprun -q id -un')
   eventually test -e "profiles/nobody/$first.0.h5"
   expect_eq "$(<"$first.out") $(stat -c %U:%a profiles/nobody "profiles/nobody/$first.0.h5" | xargs)" "nobody nobody:700 nobody:600"
@@ -161,7 +161,8 @@ a_full_or_hung_profile_directory_costs_a_warning_and_no_job_or_profile() {
   replace_writer 'trap "" XFSZ; ulimit -f 1'
   first=$(submit 'aprun true')
   eventually logged "job $first: .*profile is not written yet.*cannot write"
-  expect_eq "$(job_field "$first" State) $(find profiles -type f)" "COMPLETED "
+  eventually is "$first" COMPLETED
+  expect_eq "$(find profiles -type f)" ""
 
   replace_writer "touch '$PWD/hung'; sleep 600"
   eventually test -e hung

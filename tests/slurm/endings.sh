@@ -176,7 +176,7 @@ a_warning_signal_reaches_the_application_and_leaves_the_reservation_open() {
   expect_eq "$(grep -x 'checkpoint\|second' "$job.out" | xargs)" "checkpoint second"
 }
 
-# cluster: --nodes 40 --cleanup-delay 4 --cray MaxStepdWaiters=3 --slurm 'SchedulerParameters=batch_sched_delay=0,sched_min_interval=0'
+# cluster: --nodes 40 --front-ends 1 --cleanup-delay 4 --cray MaxStepdWaiters=3 --slurm 'SchedulerParameters=batch_sched_delay=0,sched_min_interval=0'
 a_mass_cancel_leaves_slurm_answering_while_alps_is_slow() {
   submit --array=1-40 'aprun sleep 600' >/dev/null
   eventually prints 40 stat_of applications

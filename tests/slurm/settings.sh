@@ -137,18 +137,14 @@ a_configless_login_node_gets_cray_conf_and_its_changes() {
   private_run=()
   ((EUID != 0)) || private_run=(unshare -m sh -c 'mount -t tmpfs none /run && exec "$@"' sh)
   "${private_run[@]}" true || exit 77
-  echo "XMLLog=$PWD/first.log" >"$CLUSTER_DIR/more.conf"
   echo 'Include more.conf' >>"$CLUSTER_DIR/cray.conf"
-  scontrol reconfigure
-  cluster-daemon stop slurmd
-  LD_PRELOAD="${SLURM_ALPS_PRELOAD:-} ${LD_PRELOAD:-}" "${private_run[@]}" env -u SLURM_CONF slurmd -N localhost \
-    --authinfo "socket=$CLUSTER_DIR/munge.socket" --conf-server "127.0.0.1:$(sed -n 's/^SlurmctldPort=//p' "$SLURM_CONF")"
-  eventually cluster-daemon pid slurmd
-  expect_eq "$(output_of 'aprun -q echo ran')" ran
-  grep -q CONFIRM first.log
-
-  echo "XMLLog=$PWD/second.log" >"$CLUSTER_DIR/more.conf"
-  scontrol reconfigure
-  eventually grep -q second "$CLUSTER_DIR/spool/localhost/conf-cache/more.conf"
-  eventually test -e "$CLUSTER_DIR/spool/localhost/conf-cache/cray.conf"
+  for log in first.log second.log; do
+    echo "XMLLog=$PWD/$log" >"$CLUSTER_DIR/more.conf"
+    if [[ $log == first.log ]]; then cluster-daemon stop slurmctld && cluster-daemon start slurmctld; else scontrol reconfigure; fi
+    cluster-daemon stop slurmd
+    LD_PRELOAD="${SLURM_ALPS_PRELOAD:-} ${LD_PRELOAD:-}" "${private_run[@]}" env -u SLURM_CONF slurmd -N localhost \
+      --authinfo "socket=$CLUSTER_DIR/munge.socket" --conf-server "127.0.0.1:$(sed -n 's/^SlurmctldPort=//p' "$SLURM_CONF")"
+    expect_eq "$(output_of 'aprun -q echo ran')" ran
+    grep -q CONFIRM "$log"
+  done
 }

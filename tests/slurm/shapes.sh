@@ -61,7 +61,7 @@ a_node_goes_to_one_job_whatever_the_partition_says() {
   expect_eq "$(stat_of calls.RESERVE)" 1
 }
 
-# cluster: --nodes 1
+# cluster: --nodes 1 --slurm AccountingStorageEnforce=none
 the_reservation_names_its_memory_threads_and_owner() {
   reconfigure_with "XMLLog=$PWD/log"
   expect_eq "$(output_of --ntasks-per-node=2 --hint=nomultithread 'aprun -q -n 2 -m 65536 echo ran')" "ran ran"
@@ -72,7 +72,7 @@ the_reservation_names_its_memory_threads_and_owner() {
     # sbatch must know the user. slurmctld names one that it does not know by number.
     printf '%s\n' root:x:0:0::/:/bin/sh "owner:x:$uid:65534::/:/bin/sh" >passwd
     job=$(LD_PRELOAD=libnss_wrapper.so NSS_WRAPPER_PASSWD=passwd NSS_WRAPPER_GROUP=/etc/group \
-      submit --uid=$uid --gid=65534 --export=ALL 'aprun true')
+      as_operator submit --uid=$uid --gid=65534 --export=ALL 'aprun true')
     eventually has_had "$job" reserved
     expect_eq "$(mock-alps events --json | jq -r "select(.batch_id == \"$job\" and .event == \"reserved\").detail")" "$(id -un $uid 2>/dev/null || echo $uid)"
     scancel "$job"

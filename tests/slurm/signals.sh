@@ -34,8 +34,9 @@ prologs_and_epilogs_get_the_reservation_id() {
   cluster-daemon stop slurmd
   scontrol reconfigure
   cluster-daemon start slurmd
-  # The owner tries to pass another id, and the controller restarts meanwhile.
-  job=$(SLURM_SPANK_BASIL_RESERVATION_ID=9 start_job 'aprun sh -c "until [ -e go ]; do sleep 0.1; done"')
+  # The owner tries to pass another id, and the controller restarts meanwhile. TaskProlog runs
+  # through slurmstepd's own file, which may lie where only we can reach it.
+  job=$(SLURM_SPANK_BASIL_RESERVATION_ID=9 as_operator start_job 'aprun sh -c "until [ -e go ]; do sleep 0.1; done"')
   scontrol reconfigure
   touch go
   eventually is "$job" COMPLETED

@@ -15,7 +15,8 @@ expect_it_completed_once() {
   expect_eq "$(<"$job.out")" finished
 }
 
-# cluster: --nodes 3 --cleanup-delay 2
+# Under proctrack/linuxproc, Slurm's signal can hit our apbasil, and the call is repeated.
+# cluster: --nodes 3 --cleanup-delay 2 --slurm ProctrackType=proctrack/pgid
 a_finished_job_waits_in_its_stepd_until_alps_lets_go() {
   start_bystander
   finish_a_job -N2

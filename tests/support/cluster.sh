@@ -4,6 +4,9 @@
 # submit [SBATCH_OPTION]... SCRIPT: prints the job id. The output goes to ID.out.
 submit() { sbatch --parsable --open-mode=append -o '%j.out' "${@:1:$#-1}" --wrap "${!#}"; }
 
+# as_operator COMMAND...: with Slurm's own sbatch, also where ours acts as an ordinary user.
+as_operator() { PATH=${PATH#*/as-user:} "$@"; }
+
 job_field() { squeue -h -t all -j "$1" -O "$2:" 2>/dev/null | xargs; }
 is() { [[ $(job_field "$1" State) == "$2" ]]; }
 node_field() { sinfo -h -N -n "$1" -O "$2:" | sort -u | xargs; }
