@@ -65,6 +65,17 @@ void complete_all_nodes_again(job_record_t& job) {
   job.nodes_completing = xstrdup(job.nodes);
 }
 
+bool kill_would_be_repeated(const job_record_t& job) {
+  // Slurm waits for KillWait and two MessageTimeouts. Most jobs have completed before this.
+  const time_t soon = slurm_conf.kill_wait + slurm_conf.msg_timeout;
+  return IS_JOB_COMPLETING((&job)) && job.node_cnt == 0 &&
+         job.time_last_active + soon < time(nullptr);
+}
+
+void put_off_repeated_kill(job_record_t& job) {
+  if (kill_would_be_repeated(job)) job.time_last_active = time(nullptr);
+}
+
 bool batch_step_needs_repair(job_record_t& job) {
   if (job.batch_flag == 0 || (!IS_JOB_RUNNING((&job)) && !IS_JOB_SUSPENDED((&job)))) return false;
   const step_record_t* const step = batch_step_of(job);

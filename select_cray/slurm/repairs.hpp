@@ -41,6 +41,11 @@ void trust_configured_gres();
 /// that it had saved as done it would never count back.
 void complete_all_nodes_again(job_record_t& job);
 
+/// Slurm repeats the kill of a job that stays COMPLETING, also if the login node has finished and
+/// only ALPS has not. It logs an error for each answer.
+bool kill_would_be_repeated(const job_record_t& job);
+void put_off_repeated_kill(job_record_t& job);
+
 /// After a restart Slurm drops a batch step, because it names a front end and not a node. With
 /// slurmdbd it then ignores the script's end, and the job runs on until its time limit.
 void keep_batch_step(job_record_t& job);

@@ -39,12 +39,14 @@ bool is_waiting_het_job(const job_record_t& job) {
 }
 
 bool needs_change(job_record_t& job, const Gate& gate) {
-  return batch_step_needs_repair(job) || has_unnoted_signal(job) || is_waiting_het_job(job) ||
+  return batch_step_needs_repair(job) || kill_would_be_repeated(job) || has_unnoted_signal(job) ||
+         is_waiting_het_job(job) ||
          (!gate.holds().closed().empty() && awaits_nodes(job) && job.state_desc == nullptr);
 }
 
 void change(job_record_t& job, Gate& gate) {
-  take_batch_step_off_nodes(job);  // One that a restart or PrologSlurmctld's end has made.
+  take_batch_step_off_nodes(job);  // One that a restart has made.
+  put_off_repeated_kill(job);
   if (is_waiting_het_job(job)) {
     const std::string reason =
         "ALPS gives a job script one reservation, so heterogeneous jobs are not supported";

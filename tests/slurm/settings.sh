@@ -87,6 +87,15 @@ a_job_that_goes_well_logs_no_error() {
   expect_eq "$(errors_logged)" "$before"
 }
 
+# cluster: --nodes 1 --cleanup-delay 65 --slurm KillWait=1 --slurm MessageTimeout=4
+a_job_whose_nodes_take_a_minute_to_clean_logs_no_error() {
+  eventually test -e "$CLUSTER_DIR/state/job_state"
+  before=$(errors_logged)
+  job=$(submit 'aprun true')
+  patience=100 eventually is "$job" COMPLETED
+  expect_eq "$(errors_logged)" "$before"
+}
+
 # cluster: --nodes 1 --mock --confirm-timeout=3
 a_prolog_may_outlast_the_reservation() {
   printf '#!/bin/sh\n/bin/sleep 4\n' | install -m 755 /dev/stdin slow

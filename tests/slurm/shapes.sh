@@ -61,7 +61,7 @@ a_node_goes_to_one_job_whatever_the_partition_says() {
   expect_eq "$(stat_of calls.RESERVE)" 1
 }
 
-# cluster: --nodes 1 --slurm AccountingStorageEnforce=none
+# cluster: --nodes 1 --slurm AccountingStorageEnforce=nosteps
 the_reservation_names_its_memory_threads_and_owner() {
   reconfigure_with "XMLLog=$PWD/log"
   expect_eq "$(output_of --ntasks-per-node=2 --hint=nomultithread 'aprun -q -n 2 -m 65536 echo ran')" "ran ran"
