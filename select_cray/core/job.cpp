@@ -33,8 +33,6 @@ constexpr Duration kReleaseAgainAfter = 250ms;
 constexpr Duration kKillAgainAfter = 30s;
 /// How long ReservationMissed waits for a list. A step daemon that still waits says it again.
 constexpr Duration kMissedPatience = 5s;
-/// A node that is found dead later than this after a job's end is not taken for its cause.
-constexpr Duration kLongestDoubt = 2min;
 
 TimePoint kill_time(const basil::Settings& settings, TimePoint ended_at) {
   return settings.apkill_after.count() == 0 ? kNever : ended_at + settings.apkill_after;

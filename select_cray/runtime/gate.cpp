@@ -55,6 +55,7 @@ bool Gate::epilog(JobId id) {
   holds_.hold(id, Cause::Ended, job->nodes);
   holds_.drop(id, Cause::Suspending);
   preemptors_.erase(id);
+  end_switch_out(id);
   post_end(id, *job, notes_[id].inherited);
   return notes_[id].epilog_open = true;
 }
@@ -238,7 +239,7 @@ void Gate::make(const CorrectTicket& change, const JobRecord& job) {
   slurm_.hand_over(change.job, ticket);
 }
 
-// A job that is CONFIGURING has not run. ALPS refuses it those nodes, and it gets others.
+// A job that is CONFIGURING is spared. If it has yet to reserve, it will be given other nodes.
 void Gate::make(const FailNodes& change, const JobRecord& /*job*/) {
   for (const auto node : change.nodes) {
     const auto job = slurm_.find(change.job).value();
@@ -343,7 +344,6 @@ void Gate::end_switch_out(JobId id) {
 }
 
 void Gate::forget(JobId id) {
-  end_switch_out(id);
   notes_.erase(id);
   holds_.drop(id, Cause::Ended);
   slurm_.wake_scheduler();

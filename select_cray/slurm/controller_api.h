@@ -12,6 +12,7 @@ extern "C" {
 struct cray_controller_api {
   /* Slurm has loaded its saved jobs: at start, reconfigure or takeover. */
   void (*start)(void);
+  /* Slurm has read all of its configuration, and is about to give up its locks. */
   void (*finish_start)(void);
   /* Clears the nodes that no job may get now. False if the job cannot start at all. */
   bool (*mask)(job_record_t* job, bitstr_t* nodes);

@@ -16,14 +16,6 @@ using Phase = JobRecord::Phase;
 /// On a busy controller the queue of messages is never empty. A launch has left it by this age.
 constexpr time_t kLaunchSeconds = 5;
 
-// How long a script may take to start after its launch. slurmd runs the site's Prolog first.
-time_t slowest_start() {
-  constexpr time_t kWithoutProlog = 120;
-  constexpr time_t kSlowestProlog = 3600;
-  if (slurm_conf.prolog_cnt == 0) return kWithoutProlog;
-  return kWithoutProlog + std::min<time_t>(slurm_conf.prolog_epilog_timeout, kSlowestProlog);
-}
-
 job_record_t& record_of(JobId id) {
   auto* const job = find_job_record(id.value());
   if (job == nullptr) throw std::logic_error{"Slurm has no job " + batch_id_of(id)};
@@ -40,7 +32,7 @@ Phase phase_of(const job_record_t* job) {
 
 void change_suspension(JobId id, suspend_opts operation) {
   suspend_msg_t message{static_cast<std::uint16_t>(operation), id.value(), nullptr};
-  // scontrol takes a suspended job's priority and CPUs. Preemption leaves it both.
+  // scontrol takes away a suspended job's priority and CPUs. Preemption does not.
   const bool as_command = operation == SUSPEND_JOB || record_of(id).priority == 0;
   job_suspend(nullptr, &message, slurm_conf.slurm_user_id, as_command, SLURM_PROTOCOL_VERSION);
   schedule_job_save();
@@ -163,10 +155,7 @@ void FrontEndPort::resume_launch(JobId id) {
 }
 
 void FrontEndPort::leave_prolog(job_record_t& job, bool job_has_ended) {
-  // A front end's registration records any batch job as completed that it lacks and that was last
-  // heard of 5 s ago. A slurmd that is reconfiguring registers before it reads the launch.
-  if (!job_has_ended)
-    job.time_last_active = time(nullptr) + (job.batch_flag != 0 ? slowest_start() : 0);
+  if (!job_has_ended) allow_time_to_start(job, time(nullptr));
   if (job.prep_prolog_cnt > 0) --job.prep_prolog_cnt;
   if (job.prep_prolog_cnt > 0) return;
   if (std::exchange(job.prep_prolog_failed, false) && !job_has_ended &&
@@ -184,7 +173,9 @@ void FrontEndPort::fail_node(JobId id, NodeId node) {
   const node_record_t* const dead = nodes_.record_of(node);
   if (dead == nullptr) return;
   if (IS_JOB_COMPLETING((&job))) {
-    blame_failure_on(job, *dead);
+    // ALPS may have given no inventory for a long time.
+    if (std::chrono::seconds{time(nullptr) - job.end_time} < kLongestDoubt)
+      blame_failure_on(job, *dead);
   } else {
     take_batch_step_off_nodes(job);
     kill_running_job_by_node_name(dead->name);

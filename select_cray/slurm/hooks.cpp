@@ -61,12 +61,15 @@ FrontEndPort::FrontEndPort(bool has_prep) {
   assume_front_end_versions();
   trust_configured_gres();
   hand_out_cray_conf();
-  // A new cluster's first save logs errors for the missing file. They do not belong with a job.
+  // A new cluster's first save logs errors for the missing file. Otherwise its first job would
+  // cause them.
   schedule_job_save();
   for (const JobId id : jobs_on_nodes()) {
     auto& job = *find_job_record(id.value());
     if (IS_JOB_COMPLETING((&job))) complete_all_nodes_again(job);
     if (IS_JOB_COMPLETING((&job)) && job.preempt_time != 0) victims_.inherit(job);
+    if (IS_JOB_RUNNING((&job)) && slurm_conf.prolog_cnt > 0)
+      allow_time_to_start(job, job.start_time);
     keep_batch_step(job);
     if (const auto ticket = ticket_of(job)) export_reservation(job, ticket->reservation);
   }
@@ -120,7 +123,8 @@ bool FrontEndPort::begin(job_record_t& job) {
 
 bool FrontEndPort::epilog(job_record_t& job) {
   const JobId id{job.job_id};
-  // The launch has set it ahead. Slurm counts from it to repeat a kill that gets no answer.
+  // allow_time_to_start() has set it ahead. Slurm counts from it to repeat a kill that gets no
+  // answer.
   job.time_last_active = std::min(job.time_last_active, time(nullptr));
   runtime_->post([id, when = unix_now()](Accounting& accounting) { accounting.end(id, when); });
   return gate().epilog(id);

@@ -65,6 +65,16 @@ void complete_all_nodes_again(job_record_t& job) {
   job.nodes_completing = xstrdup(job.nodes);
 }
 
+void allow_time_to_start(job_record_t& job, time_t launched_at) {
+  constexpr time_t kWithoutProlog = 120;
+  constexpr time_t kSlowestProlog = 3600;
+  const time_t prolog = slurm_conf.prolog_cnt > 0
+                            ? std::min<time_t>(slurm_conf.prolog_epilog_timeout, kSlowestProlog)
+                            : 0;
+  job.time_last_active =
+      std::max(time(nullptr), job.batch_flag != 0 ? launched_at + kWithoutProlog + prolog : 0);
+}
+
 bool kill_would_be_repeated(const job_record_t& job) {
   // Slurm waits for KillWait and two MessageTimeouts. Most jobs have completed before this.
   const time_t soon = slurm_conf.kill_wait + slurm_conf.msg_timeout;

@@ -41,6 +41,11 @@ void trust_configured_gres();
 /// that it had saved as done it would never count back.
 void complete_all_nodes_again(job_record_t& job);
 
+/// A front end's registration records any batch job as completed that it lacks and that was last
+/// heard of 5 s ago. But slurmd lacks a job during the site's Prolog, and one that is reconfiguring
+/// registers before it reads the launch. So this sets the job's time_last_active ahead.
+void allow_time_to_start(job_record_t& job, time_t launched_at);
+
 /// Slurm repeats the kill of a job that stays COMPLETING, also if the login node has finished and
 /// only ALPS has not. It logs an error for each answer.
 bool kill_would_be_repeated(const job_record_t& job);

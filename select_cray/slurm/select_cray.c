@@ -99,7 +99,7 @@ int select_p_job_init(list_t* jobs) {
   return cons_tres.job_init(jobs);
 }
 
-/* Its first call is Slurm's last to a plugin before it gives up the locks of its start. */
+/* Slurm first calls this at the end of its start, which no other hook marks. */
 int select_p_select_nodeinfo_set_all(void) {
   if (is_starting && controller) controller->finish_start();
   is_starting = false;

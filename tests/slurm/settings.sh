@@ -110,6 +110,27 @@ a_prolog_may_outlast_the_reservation() {
   done
 }
 
+# cluster: --nodes 1 --front-ends 1
+a_job_in_its_prolog_survives_a_restart_and_a_late_registration() {
+  printf '#!/bin/sh\ncd %s; echo >began; until [ -e go ]; do /bin/sleep 0.1; done\n' "$PWD" | install -m 755 /dev/stdin prolog
+  sed -i '/^Prolog=/d' "$SLURM_CONF"
+  echo "Prolog=$PWD/prolog" >>"$SLURM_CONF"
+  scontrol reconfigure
+  job=$(submit 'aprun -q echo ran')
+  eventually test -e began
+  eventually eval '! mentions launching job_field "$job" system_comment'
+  cluster-daemon stop slurmctld
+  slurmd=$(cluster-daemon pid slurmd)
+  kill -STOP "$slurmd"
+  cluster-daemon start slurmctld
+  stays 7 is "$job" RUNNING
+  kill -CONT "$slurmd"
+  stays 3 is "$job" RUNNING
+  touch go
+  eventually is "$job" COMPLETED
+  expect_eq "$(<"$job.out")" ran
+}
+
 # cluster: --nodes 1 --requeue-delay 5
 a_job_is_requeued_if_prologslurmctld_fails_and_can_be_cancelled_during_it() {
   printf '#!/bin/sh\ncd %s; echo >>began; until [ -e status ]; do /bin/sleep 0.1; done; read s <status; exit $s\n' "$PWD" |

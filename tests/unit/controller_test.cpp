@@ -274,6 +274,18 @@ TEST(Controller, ReservesForAPreemptorOnlyOnceItsVictimIsSwitchedOut) {
   EXPECT_EQ(site.machine.conflicts(), 0U);
 }
 
+TEST(Controller, DoesNotKeepAPreemptorWaitingForAVictimThatIsCancelledAndStuck) {
+  Site site;
+  site.start(7, 0, false);
+  site.run_for(1s);
+  site.fault("transient:method=RELEASE");
+  ASSERT_EQ(site.gate.suspend(JobId{7}), Gate::Verdict::Allow);
+  site.start(8, 0);
+  site.end(7);
+  site.run_for(5min);
+  EXPECT_THAT(site.slurm.calls, ElementsAre(HasSubstr("requeue 8")));
+}
+
 TEST(Controller, DrainsNothingOnAnInventoryThatItCannotUse) {
   Site site{{.inventory_interval = 5s}};
   site.fault("cut-off");
