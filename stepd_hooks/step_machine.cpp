@@ -163,8 +163,7 @@ class Transition {
     return {state, {Release{state.key.id}}};
   }
 
-  // Finding leftovers may take a look at every process, so ALPS's word that none has a claim
-  // counts.
+  // Finding leftovers may mean a look at every process, so it is skipped if ALPS has no claims.
   static Step on(Releasing state, const ReleaseAnswered& event) {
     if (!event.reply && event.reply.error().says_no_entry_for(state.key.id)) return {Done{}};
     state.accepted = event.reply.has_value();

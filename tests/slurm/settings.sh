@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2016,SC2154,SC2034
+# shellcheck shell=bash disable=SC2016,SC2154,SC2034,SC2317
 # slurm.conf: each setting works, or is refused by name.
 
 refusals() { { salps check --json || true; } | jq -r '.findings[] | select(.level == "error").message'; }

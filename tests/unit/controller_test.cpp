@@ -283,7 +283,7 @@ TEST(Controller, DoesNotKeepAPreemptorWaitingForAVictimThatIsCancelledAndStuck) 
   site.start(8, 0);
   site.end(7);
   site.run_for(5min);
-  EXPECT_THAT(site.slurm.calls, ElementsAre(HasSubstr("requeue 8")));
+  EXPECT_THAT(site.slurm.calls, ElementsAre("launch 7", HasSubstr("requeue 8")));
 }
 
 TEST(Controller, DrainsNothingOnAnInventoryThatItCannotUse) {
