@@ -55,7 +55,7 @@ struct SlurmInstallation {
 };
 
 void check_cray_conf(const basil::CrayConf& conf, const std::string& path, Findings& findings);
-void check_slurm_conf(const SlurmConf& slurm, Findings& findings);
+void check_slurm_conf(const SlurmConf& conf, Findings& findings);
 void check_plugins(const SlurmInstallation& slurm, const SlurmSettings& settings,
                    Findings& findings);
 void check_plugstack(const SlurmInstallation& slurm, Findings& findings);
