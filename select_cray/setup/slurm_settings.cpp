@@ -67,7 +67,6 @@ constexpr std::array kRules{
     Rule{NoEffect, "CpuBind", "", kSrunIsAprun},
     Rule{NoEffect, "TaskPluginParam", "", kSrunIsAprun},
     Rule{Untested, "BurstBufferType", "", ""},
-    Rule{Untested, "FederationParameters", "", ""},
 };
 
 // The ways in which Slurm shows a setting that is off.

@@ -34,7 +34,7 @@ check_agrees_with_the_guides_tables() {
   }
   expect_each Refused error 18
   expect_each 'No effect' 'warning .* has no effect on compute nodes' 19
-  expect_each 'Not tried' 'warning .* has not been tried' 2
+  expect_each 'Not tried' 'warning .* has not been tried' 1
 }
 
 # cluster: --nodes 1 --mock --machine=xk7
