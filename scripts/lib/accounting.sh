@@ -12,7 +12,7 @@ CONF
 }
 
 mariadb_options=(--no-defaults "--datadir=$CLUSTER_DIR/mariadb" "--user=$(id -un)" "--tmpdir=$CLUSTER_DIR"
-  --innodb-log-file-size=16M --innodb-flush-log-at-trx-commit=0 --innodb-use-native-aio=0)
+  --innodb-log-file-size=16M --innodb-flush-log-at-trx-commit=0 --innodb-use-native-aio=0 --debug-no-sync)
 
 create_database() {
   (umask 077 && mariadb-install-db "${mariadb_options[@]}" --skip-test-db --skip-name-resolve \

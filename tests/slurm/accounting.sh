@@ -19,7 +19,8 @@ expect_joules_near_the_mocks() {
   expect_true "$recorded >= $used - 300 * $2 && $recorded <= $used + 300 * $2"
 }
 
-# cluster: --accounting --capmc --nodes 3 --cray EnergyInterval=1
+# From an interval of 4 s, the first sample may be 2 s late, as it is on a busy machine.
+# cluster: --accounting --capmc --nodes 3 --cray EnergyInterval=4
 energy_reaches_sacct_whole_across_a_reconfigure_a_kill_and_an_outage() {
   job=$(start_job -N2 -n2 "$until_go")
   await_samples 2
