@@ -118,6 +118,8 @@ every_script_runs_once_through_a_storm_of_reconfigures() {
 
 # cluster: --nodes 2
 jobs_start_and_end_after_a_reconfigure_that_has_failed() {
+  # With slurmdbd, Slurm 24.11.5 can crash here, also without our plugins. See docs/operations.md.
+  ! grep -q '^AccountingStorageType' "$SLURM_CONF" || exit 77
   ending=$(start_job 'aprun sleep 600')
   cp "$SLURM_CONF" good
   echo 'PartitionName=broken Nodes=nowhere' >>"$SLURM_CONF"
