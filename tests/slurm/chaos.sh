@@ -4,6 +4,7 @@
 #
 # Two of Slurm's own faults are left out, which docs/architecture.md describes. slurmctld is never
 # killed, and it is never stopped while slurmd is still busy with a reconfigure.
+# An id is reused only after any delayed call for it has landed, as BASIL has no guard against that.
 
 # pick WORD...: sets $picked. A subshell would not advance RANDOM.
 pick() {
@@ -83,7 +84,7 @@ expect_a_true_record() {
     "job $job: started finished, $( ((job % 3 == 0)) && echo COMPLETED || echo FAILED) $((job % 3)):0"
 }
 
-# cluster: --nodes 12 --cleanup-delay 0.5 --requeue-delay 5 --cray ApbasilTimeout=4 --cray InventoryInterval=5 --slurm KillWait=2 --slurm SchedulerParameters=batch_sched_delay=0,nohold_on_prolog_fail --slurm MinJobAge=3600 --mock --fault=reuse-ids
+# cluster: --nodes 12 --cleanup-delay 0.5 --requeue-delay 5 --cray ApbasilTimeout=4 --cray InventoryInterval=5 --slurm KillWait=2 --slurm SchedulerParameters=batch_sched_delay=0,nohold_on_prolog_fail --slurm MinJobAge=3600 --mock --fault=reuse-ids:seconds=8
 no_daemon_crashes_and_no_promise_breaks() {
   start_bystander
   RANDOM=${CHAOS_SEED:-1}

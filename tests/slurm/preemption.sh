@@ -102,7 +102,7 @@ each_job_preempts_what_it_needs_once_however_long_alps_cleans() {
   expect_eq "$(running)" 2
 }
 
-# cluster: --nodes 2 --cleanup-delay 1 --slurm PreemptType=preempt/partition_prio --slurm PreemptMode=SUSPEND,GANG --slurm 'PartitionName=batch Nodes=ALL Default=YES OverSubscribe=FORCE:1' --slurm 'PartitionName=high Nodes=ALL PriorityTier=9 OverSubscribe=FORCE:1'
+# cluster: --nodes 2 --cleanup-delay 1 --slurm PreemptType=preempt/partition_prio --slurm PreemptMode=SUSPEND,GANG --cray MaxStepdWaiters=0 --slurm 'PartitionName=batch Nodes=ALL Default=YES OverSubscribe=FORCE:1' --slurm 'PartitionName=high Nodes=ALL PriorityTier=9 OverSubscribe=FORCE:1'
 preemption_by_suspension_goes_through_switch() {
   salps check >/dev/null
   victim=$(start_job -N2 'aprun -q sh -c "until [ -e go ]; do sleep 0.1; done"')

@@ -77,7 +77,7 @@ no_job_step_reaches_slurmctld_even_from_root_without_our_plugins() {
   logged 'refused a job step'
 }
 
-# cluster: --nodes 2 --cleanup-delay 1 --slurm PrologSlurmctld=/bin/true --slurm Epilog=/bin/true
+# cluster: --nodes 2 --cleanup-delay 1 --slurm PrologSlurmctld=/bin/true --cray MaxStepdWaiters=0 --slurm Epilog=/bin/true
 a_job_that_goes_well_logs_no_error() {
   eventually test -e "$CLUSTER_DIR/state/job_state"
   before=$(errors_logged)
@@ -87,7 +87,8 @@ a_job_that_goes_well_logs_no_error() {
   expect_eq "$(errors_logged)" "$before"
 }
 
-# cluster: --nodes 1 --cleanup-delay 65 --slurm KillWait=1 --slurm MessageTimeout=4
+# A registration while a step daemon waits causes an error that the guide names, so none waits.
+# cluster: --nodes 1 --cleanup-delay 65 --cray MaxStepdWaiters=0 --slurm KillWait=1 --slurm MessageTimeout=4
 a_job_whose_nodes_take_a_minute_to_clean_logs_no_error() {
   eventually test -e "$CLUSTER_DIR/state/job_state"
   before=$(errors_logged)
