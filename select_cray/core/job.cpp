@@ -147,7 +147,14 @@ class Transition {
     return Searching{tries, ending, from, from};
   }
 
-  Next on(const Searching& state, const Found& event) {
+  Next on(Searching state, const Found& event) {
+    // The last controller may have been releasing it as a leftover. Once that call has arrived,
+    // CONFIRM fails, so no script starts in the reservation.
+    const auto safe_from = situation_.controller_started_at + kLateArrival;
+    if (!state.ending && (state.tries.inherited || state.tries.replacing) && now_ < safe_from) {
+      state.look_from = state.decide_from = safe_from;
+      return state;
+    }
     const auto holding = adopt(event.key);
     if (state.ending) return release(holding, *state.ending);
     return confirm_or_launch(holding, state.tries.inherited);

@@ -12,6 +12,9 @@ namespace select_cray {
 /// A younger reservation may be missing from a list only because it is not visible yet.
 inline constexpr Duration kUsuallyVisibleAfter = std::chrono::seconds{3};
 
+/// How long after its sender gave up or stopped a RELEASE may still be carried out.
+inline constexpr Duration kLateArrival = std::chrono::seconds{10};
+
 /// A node that is found dead later than this after a job's end is not taken for its cause.
 inline constexpr Duration kLongestDoubt = std::chrono::minutes{2};
 

@@ -1,12 +1,6 @@
 #include "select_cray/core/ledger.hpp"
 
 namespace select_cray {
-namespace {
-
-/// How long after we gave up on it a RELEASE may still be carried out.
-constexpr Duration kLateArrival = std::chrono::seconds{10};
-
-}  // namespace
 
 void Ledger::update(Owner owner, const Holding* before, const Holding* after) {
   if (before != nullptr && (after == nullptr || after->key.id != before->key.id)) {

@@ -147,6 +147,17 @@ TEST(Controller, ReleasesAReserveThatLandsAfterItsJobHasFinished) {
   EXPECT_TRUE(site.run_until([&] { return site.machine.reservations().empty(); }, 61s));
 }
 
+TEST(Controller, AdoptsNothingThatTheLastControllersReleaseMayStillHit) {
+  Site site;
+  site.fault("late-reply:method=RESERVE:seconds=5:count=1");
+  site.start(7, 0);
+  site.run_for(1s);
+  site.restart();
+  EXPECT_FALSE(site.hears("launch 7", 9900ms));
+  EXPECT_TRUE(site.hears("launch 7", 2s));
+  EXPECT_EQ(site.calls("RESERVE"), 1U);
+}
+
 TEST(Controller, FinishesAnEndedJobThatAdoptsAnIdWhichAnotherEndedJobHeld) {
   Site site{{.apbasil_timeout = 10s, .inventory_interval = 1s}};
   site.start(7, 0);
