@@ -5,7 +5,7 @@ slurm_alps_library(mock_machine
   machine/applications.cpp machine/faults.cpp machine/hardware.cpp machine/machine.cpp
   machine/nid_list.cpp machine/placement.cpp machine/reservations.cpp
   wire/capmc.cpp wire/capture_reader.cpp wire/inventory_writer.cpp wire/request_reader.cpp
-  wire/service.cpp wire/vocabulary.cpp wire/xml_writer.cpp)
+  wire/rur.cpp wire/service.cpp wire/vocabulary.cpp wire/xml_writer.cpp)
 target_link_libraries(mock_machine PRIVATE fmt::fmt LibXml2::LibXml2 nlohmann_json::nlohmann_json)
 
 slurm_alps_library(mock_link commands/link.cpp)

@@ -18,6 +18,7 @@ std::string write_ticket(const Ticket& ticket) {
   if (!ticket.user.empty() && ticket.user.find_first_of(" \n") == std::string::npos)
     text += " user=" + ticket.user;
   if (!ticket.unprofiled.empty()) text += " unprofiled=" + ticket.unprofiled;
+  if (ticket.joules) text += fmt::format(" joules={}", *ticket.joules);
   if (ticket.switched) text += " switched";
   if (ticket.warned) text += " warned";
   if (ticket.signalled) text += " signalled";
@@ -38,6 +39,7 @@ std::optional<Ticket> read_ticket(std::string_view text) {
     if (word.starts_with("basil=")) ticket.dialect = dialect_named(word.substr(6));
     if (word.starts_with("unprofiled=")) ticket.unprofiled = word.substr(11);
     if (word.starts_with("user=")) ticket.user = word.substr(5);
+    if (word.starts_with("joules=")) ticket.joules = parse_number<std::uint64_t>(word.substr(7));
     if (word == "launching") ticket.launch = Ticket::Launch::Queued;
     if (word == "launch-in-doubt") ticket.launch = Ticket::Launch::InDoubt;
     if (word == "switched") ticket.switched = true;

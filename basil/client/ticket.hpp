@@ -27,6 +27,7 @@ struct Ticket {
   bool signalled = false;    ///< Its applications have had the signal of sbatch --signal.
   std::string user{};        ///< In whose name the reservation was made. Empty if unknown.
   Launch launch = Launch::Settled;
+  std::optional<std::uint64_t> joules{};  ///< The job's energy so far.
   bool operator==(const Ticket&) const = default;
 };
 

@@ -199,6 +199,7 @@ const std::vector<Key>& keys() {
       path("CapmcCert", &Settings::capmc_cert),
       path("CapmcKey", &Settings::capmc_key),
       seconds("EnergyInterval", &Settings::energy_interval, Zero::Refused),
+      path("RURLog", &Settings::rur_log),
       path("ProfileHDF5Dir", &Settings::profile_dir),
       profile_default(),
       profile_max_size(),

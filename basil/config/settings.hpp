@@ -54,6 +54,7 @@ struct Settings {
 
   // New members go last, so that a program which lists them in order still compiles.
   bool whole_nodes = false;
+  std::string rur_log{};
 
   /// The last row of the table of release modes: the controller ends applications with apkill.
   [[nodiscard]] bool signals_with_apkill() const {

@@ -5,6 +5,7 @@
 #include <spawn.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -80,8 +81,10 @@ class PeProcesses {
   void notice_endings() {
     std::erase_if(running_, [this](pid_t pid) {
       siginfo_t info{};
-      ::waitid(P_PID, static_cast<id_t>(pid), &info, WEXITED | WNOHANG | WNOWAIT);
-      if (info.si_pid != 0) note_ending(info);
+      rusage used{};
+      // The C library's waitid() does not give the usage.
+      ::syscall(SYS_waitid, P_PID, pid, &info, WEXITED | WNOHANG | WNOWAIT, &used);
+      if (info.si_pid != 0) note_ending(info, used);
       return info.si_pid != 0;
     });
   }
@@ -95,6 +98,12 @@ class PeProcesses {
   [[nodiscard]] int status() const {
     return std::max(codes_.empty() ? 0 : *codes_.rbegin(),
                     signals_.empty() ? 0 : 128 + *signals_.rbegin());
+  }
+
+  [[nodiscard]] std::string usage() const {
+    auto text = to_string(user_us_) + " " + to_string(system_us_) + " " + to_string(max_rss_kb_);
+    for (const auto& ending : endings_) text += " " + ending;
+    return text;
   }
 
   void print_closing_lines() const {
@@ -120,7 +129,12 @@ class PeProcesses {
   }
 
  private:
-  void note_ending(const siginfo_t& info) {
+  void note_ending(const siginfo_t& info, const rusage& used) {
+    user_us_ += used.ru_utime.tv_sec * 1'000'000 + used.ru_utime.tv_usec;
+    system_us_ += used.ru_stime.tv_sec * 1'000'000 + used.ru_stime.tv_usec;
+    max_rss_kb_ = std::max(max_rss_kb_, used.ru_maxrss);
+    const auto number = to_string(info.si_status);
+    if (!aborted_) endings_.insert(info.si_code == CLD_EXITED ? number + ":0" : "0:" + number);
     if (info.si_code == CLD_EXITED && info.si_status != 0) codes_.insert(info.si_status);
     if (info.si_code == CLD_EXITED || aborted_) return;
     signals_.insert(info.si_status);
@@ -168,6 +182,10 @@ class PeProcesses {
   std::set<int> sent_;
   std::set<int> codes_;
   std::set<int> signals_;
+  std::set<std::string> endings_;
+  long user_us_ = 0;
+  long system_us_ = 0;
+  long max_rss_kb_ = 0;
 };
 
 void forward_signals_until_all_end(PeProcesses& processes, const Link& link,
@@ -209,7 +227,7 @@ int run_application(const AprunOptions& options, const Link& link, const std::st
 
   // The server hangs up once it has dropped the claim, so the script's next aprun finds it free.
   const int status = started ? processes.status() : 1;
-  link.send(FrameType::Exit, to_string(status));
+  link.send(FrameType::Exit, to_string(status) + " " + processes.usage());
   while (link.receive()) {
   }
   processes.reap();

@@ -56,6 +56,12 @@ void add_run(CLI::App& app, RunOptions& options) {
       ->capture_default_str();
   run.add_flag("--job-service", options.job_service,
                "Put a stand-in for Cray's libjob.so on LD_LIBRARY_PATH");
+  auto* rur = run.add_flag("--rur", options.rur,
+                           "Write RUR's records of each application to $MOCK_RUR_LOG");
+  run.add_flag_callback(
+         "--rur-lists", [&options] { options.rur_spelling = RurSpelling::Lists; },
+         "Spell them as lists, not as dictionaries")
+      ->needs(rur);
 
   auto& http = options.http_options;
   auto* serve =

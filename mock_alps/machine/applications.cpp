@@ -67,6 +67,7 @@ const Application& Machine::launch(Launch launch) {
                                      free_shares(reservation, nodes_), nodes_);
   }
   application.apid = ++last_apid_;
+  application.joules_before = joules_of(application.shares);
   by_apid_[application.apid] = reservation.id;
   log("claimed", fmt::format("apid {}", application.apid), &reservation);
   reservation.claims.push_back(std::move(application));
@@ -74,16 +75,23 @@ const Application& Machine::launch(Launch launch) {
   return reservation.claims.back();
 }
 
+double Machine::joules_of(const std::vector<Share>& shares) const {
+  double joules = 0;
+  for (const auto& share : shares) joules += nodes_[share.node].meter.total(now_);
+  return joules;
+}
+
 const Reservation* Machine::reservation_of(Apid apid) const {
   const auto found = by_apid_.find(apid);
   return found == by_apid_.end() ? nullptr : &reservations_.at(found->second);
 }
 
-void Machine::application_ended(Apid apid, bool abnormally) {
+void Machine::application_ended(Apid apid, bool abnormally, Usage usage) {
   if (!by_apid_.contains(apid)) return;
   auto& reservation = reservations_.at(by_apid_.at(apid));
   auto& claim = *std::ranges::find(reservation.claims, apid, &Application::apid);
   if (claim.undead) return;
+  claim.usage = std::move(usage);
   reservation.needs_health_check = reservation.needs_health_check || abnormally;
   claim.undead = fault(FaultKind::Immortal, reservation.batch_id).has_value();
   if (!claim.undead) drop_claim(reservation, apid);
@@ -101,6 +109,8 @@ void Machine::kill_applications_on(const Node& node) {
 }
 
 void Machine::drop_claim(Reservation& reservation, Apid apid) {
+  const auto ended = std::ranges::find(reservation.claims, apid, &Application::apid);
+  if (on_claim_ended && ended != reservation.claims.end()) on_claim_ended(*ended, reservation);
   std::erase_if(reservation.claims, [&](const Application& claim) { return claim.apid == apid; });
   by_apid_.erase(apid);
   log("claim-ended", fmt::format("apid {}", apid), &reservation);

@@ -36,7 +36,7 @@ EnergyMeter::Point EnergyMeter::at(Time when) const {
 }
 
 void EnergyMeter::record(const Point& point) {
-  constexpr std::size_t kRemembered = 32;
+  constexpr std::size_t kRemembered = 256;
   if (history_.size() == kRemembered) history_.erase(history_.begin());
   history_.push_back(point);
 }

@@ -52,6 +52,10 @@ class EnergyMeter {
   [[nodiscard]] double counter(Time when) const { return at(when).counter; }
   /// What was really used up to then, whatever resets there were.
   [[nodiscard]] double total(Time when) const { return at(when).total; }
+  /// False for a moment before the mock's start, or too many changes of power ago.
+  [[nodiscard]] bool remembers(Time when) const {
+    return !history_.empty() && when >= history_.front().time;
+  }
 
  private:
   struct Point {

@@ -20,14 +20,24 @@ struct Caller {
   bool is_operator = true;  ///< Root, or whoever started the mock.
 };
 
+/// What an application's processes used, and how they ended.
+struct Usage {
+  std::uint64_t user_us = 0;
+  std::uint64_t system_us = 0;
+  std::uint64_t max_rss_kb = 0;
+  std::vector<std::string> endings{"0:0"};  ///< Each different "code:signal" of its PEs.
+};
+
 struct Application {
   Apid apid = 0;
   Caller owner;
   std::int64_t started = 0;
   std::vector<Demand> programs;
   std::vector<Share> shares;
-  bool simulated = false;  ///< It has no processes, and ends on RELEASE or a deadly signal.
-  bool undead = false;     ///< Its processes have ended, but a fault keeps its claim.
+  bool simulated = false;    ///< It has no processes, and ends on RELEASE or a deadly signal.
+  bool undead = false;       ///< Its processes have ended, but a fault keeps its claim.
+  double joules_before = 0;  ///< What its nodes had used by its start.
+  Usage usage{};
 };
 
 enum class Activity : std::uint8_t { Running, Switching, Suspended };
@@ -99,7 +109,7 @@ class Machine {
   [[nodiscard]] std::string_view status(ResId id);
 
   const Application& launch(Launch launch);
-  void application_ended(Apid apid, bool abnormally);
+  void application_ended(Apid apid, bool abnormally, Usage usage = {});
   void signal(Apid apid, int signal, const Caller& caller);
 
   /// `change` is a state, a role, ABSENT, PRESENT or RESET-ENERGY, in upper case.
@@ -121,6 +131,8 @@ class Machine {
     return now_ >= reservation.visible_from;
   }
   [[nodiscard]] std::vector<Nid> nids_of(const std::vector<Share>& shares) const;
+  /// What those nodes have used since the mock's start.
+  [[nodiscard]] double joules_of(const std::vector<Share>& shares) const;
   [[nodiscard]] const std::deque<Event>& events() const { return events_; }
   [[nodiscard]] const std::vector<Fault>& faults() const { return faults_.list(); }
   [[nodiscard]] std::uint64_t change_count() const { return change_count_; }
@@ -134,6 +146,7 @@ class Machine {
 
   std::function<void(Apid, int signal)> on_signal;
   std::function<void(const Event&)> on_event;
+  std::function<void(const Application&, const Reservation&)> on_claim_ended;
 
  private:
   void log(std::string kind, std::string detail, const Reservation* reservation = nullptr);

@@ -1,5 +1,6 @@
 #include "mock_alps/server/run.hpp"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <pwd.h>
 #include <sys/resource.h>
@@ -91,6 +92,21 @@ void add_reservations(Machine& machine, std::size_t count) {
         fmt::format("{} reservations need as many up batch nodes; there are {}", count, made)};
 }
 
+// Opened anew each time, so that a test can rotate the log.
+void append_to_log(const std::string& path, const std::string& text) {
+  const int file = ::open(path.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0644);
+  if (file < 0 || ::write(file, text.data(), text.size()) < 0) std::perror(path.c_str());
+  if (file >= 0) ::close(file);
+}
+
+void write_rur_log(Machine& machine, const std::string& path, RurSpelling spelling) {
+  append_to_log(path, "");
+  machine.on_claim_ended = [=, &machine](const auto& application, const auto& reservation) {
+    append_to_log(path, rur_records(machine, application, reservation, spelling));
+  };
+  ::setenv("MOCK_RUR_LOG", path.c_str(), 1);
+}
+
 // Every running application holds a connection.
 void allow_many_descriptors() {
   rlimit limit{};
@@ -119,6 +135,7 @@ int run(const RunOptions& options) {
   const PrivateDirectory directory;
   directory.add_commands();
   if (options.job_service) directory.add_job_service();
+  if (options.rur) write_rur_log(machine, directory.path() / "rur.log", options.rur_spelling);
   Host host{context, machine, engine};
   const auto socket = (directory.path() / kSocketName).string();
   SocketServer server{host, socket};

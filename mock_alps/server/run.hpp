@@ -3,6 +3,7 @@
 #include "mock_alps/machine/machine.hpp"
 #include "mock_alps/server/http_server.hpp"
 #include "mock_alps/wire/engine.hpp"
+#include "mock_alps/wire/rur.hpp"
 
 namespace mock_alps {
 
@@ -18,6 +19,8 @@ struct RunOptions {
   bool job_service = false;
   bool http = false;
   bool capmc = false;
+  bool rur = false;
+  RurSpelling rur_spelling = RurSpelling::Dictionaries;
   HttpOptions http_options;
   std::vector<std::string> command;
 };

@@ -52,6 +52,21 @@ Launch read_launch(const Arguments& words) {
   return launch;
 }
 
+// aprun's exit status, user and system microseconds, peak kB, then each "code:signal" of its PEs.
+Usage read_usage(const std::string& report) {
+  const auto words = fields_of(report, ' ');
+  if (words.size() < 5) return {.endings = {"1:0"}};
+  const auto number = [](const std::string& word) {
+    return to_number<std::uint64_t>(word).value_or(0);
+  };
+  Usage usage{number(words[1]), number(words[2]), number(words[3]), {}};
+  for (std::size_t at = 4; at < words.size(); ++at) {
+    const auto ending = fields_of(words[at], ':');
+    usage.endings.push_back(fmt::format("{}:{}", number(ending.front()), number(ending.back())));
+  }
+  return usage;
+}
+
 std::string write_placement(const Machine& machine, const Application& application) {
   auto text = std::to_string(application.apid);
   for (const auto& share : application.shares) {
@@ -114,7 +129,7 @@ class SocketServer::Session : public std::enable_shared_from_this<Session> {
     } else if (processes_ && static_cast<FrameType>(header_[0]) == FrameType::Started) {
       processes_->add(to_number<pid_t>(payload_).value_or(0));
     } else {
-      return end_claim(payload_ != "0");
+      return end_claim(!payload_.starts_with("0 "), read_usage(payload_));
     }
     read_frame();  // Also keeps a hung call open until its client gives up.
   }
@@ -122,7 +137,7 @@ class SocketServer::Session : public std::enable_shared_from_this<Session> {
   // As on a Cray, an aprun that dies takes its application with it.
   void lose_client() {
     if (processes_) processes_->kill_orphaned();
-    end_claim(true);
+    end_claim(true, {.endings = {"0:9"}});
   }
 
   void send(FrameType type, std::string payload) {
@@ -197,10 +212,10 @@ class SocketServer::Session : public std::enable_shared_from_this<Session> {
     send(FrameType::Exit, std::to_string(result.status));
   }
 
-  void end_claim(bool abnormally) {
+  void end_claim(bool abnormally, const Usage& usage) {
     if (server_.applications.erase(apid_) == 0) return;
     server_.host.act(
-        [&] { server_.host.service().machine().application_ended(apid_, abnormally); });
+        [&] { server_.host.service().machine().application_ended(apid_, abnormally, usage); });
   }
 
   State& server_;

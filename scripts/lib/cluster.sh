@@ -79,6 +79,7 @@ override_slurm_conf() {
 
 write_cray_conf() {
   local line key defaults=("apbasil=$mock_dir/apbasil" "apkill=$mock_dir/apkill")
+  [[ -z ${MOCK_RUR_LOG:-} ]] || defaults+=("RURLog=$MOCK_RUR_LOG")
   if [[ -n $capmc ]]; then
     defaults+=("CapmcURL=$MOCK_CAPMC_URL" "CapmcCACert=$mock_dir/tls/ca.pem"
       "CapmcCert=$mock_dir/tls/client.pem" "CapmcKey=$mock_dir/tls/client.pem")
