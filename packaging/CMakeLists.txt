@@ -47,7 +47,7 @@ endif()
 
 if(TARGET slurm_headers)
   install(TARGETS select_cray prep_cray cray_controller cray-profile-writer spank_cray cray_stepd
-                  cli_filter_cray cray_srun cray-task cray-slurm-query
+                  cli_filter_cray cray_srun cray-task cray-slurm-query cray-profile-reader
           DESTINATION ${CMAKE_INSTALL_LIBDIR}/slurm-alps COMPONENT slurm)
   # All that a host needs on which users only submit and watch jobs.
   install(TARGETS select_cray spank_cray cli_filter_cray

@@ -27,7 +27,7 @@ _slurm_alps_complete() {
     case ${COMP_WORDS[COMP_CWORD - 1]} in
       --machine) offers='xe6 xk7 xc40 knl' ;;
       switch) offers='out in' ;;
-      --conf | --file | --clone | --apbasil | --tls-*) return 0 ;;
+      --conf | --file | --plot | --clone | --apbasil | --tls-*) return 0 ;;
       *) offers=$(sed -n "$names" <<<"$help") ;;
     esac
   fi

@@ -18,8 +18,9 @@ target_link_libraries(cray_setup PUBLIC basil PRIVATE fmt::fmt)
 find_package(nlohmann_json REQUIRED)
 
 slurm_alps_library(cray_accounting
-  accounting/accounting.cpp accounting/attempt.cpp accounting/attempt_json.cpp
-  accounting/attempt_store.cpp accounting/capmc.cpp)
+  accounting/accounting.cpp accounting/apruns.cpp accounting/attempt.cpp accounting/attempt_json.cpp
+  accounting/bookkeeper.cpp accounting/capmc.cpp accounting/journal.cpp accounting/meter.cpp
+  accounting/profile_queue.cpp accounting/rur_log.cpp accounting/rur_record.cpp accounting/worker.cpp)
 target_link_libraries(cray_accounting PUBLIC cray_shape
                       PRIVATE fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
 
@@ -28,12 +29,14 @@ target_link_libraries(cray_runtime PUBLIC cray_accounting cray_driver PRIVATE fm
 
 if(SLURM_ALPS_PROGRAMS)
   slurm_alps_library(salps_logic
-    cli/check.cpp cli/elf_symbols.cpp cli/node_lines.cpp cli/status.cpp)
+    cli/check.cpp cli/elf_symbols.cpp cli/node_lines.cpp cli/profile.cpp cli/profile_plot.cpp
+    cli/status.cpp)
   target_link_libraries(salps_logic PUBLIC cray_accounting cray_setup basil_cli)
 
-  slurm_alps_program(salps cli/salps.cpp cli/commands.cpp cli/ask_slurm.cpp)
+  slurm_alps_program(salps cli/salps.cpp cli/ask_slurm.cpp cli/commands.cpp cli/helpers.cpp
+                     cli/profile_command.cpp)
   file(RELATIVE_PATH plugins_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/slurm-alps)
-  set_source_files_properties(cli/ask_slurm.cpp PROPERTIES COMPILE_DEFINITIONS PLUGINS_FROM_BIN="${plugins_from_bin}")
+  set_source_files_properties(cli/helpers.cpp PROPERTIES COMPILE_DEFINITIONS PLUGINS_FROM_BIN="${plugins_from_bin}")
   target_link_libraries(salps PRIVATE salps_logic CLI11::CLI11 nlohmann_json::nlohmann_json)
 endif()
 
@@ -41,10 +44,10 @@ if(TARGET slurm_headers)
   slurm_alps_plugin(select_cray "select_p_*;plugin_*;init;fini" slurm/select_cray.c slurm/load_controller.c)
   slurm_alps_plugin(prep_cray "prep_p_*;plugin_*" slurm/prep_cray.c slurm/load_controller.c)
   slurm_alps_plugin(cray_controller "cray_controller"
-    slurm/accounting_records.cpp slurm/configless.cpp slurm/cray_controller.cpp
+    slurm/configless.cpp slurm/cray_controller.cpp
     slurm/front_end_port.cpp slurm/hooks.cpp
     slurm/job_environment.cpp slurm/job_request.cpp slurm/loaded_settings.cpp slurm/records.cpp
-    slurm/repairs.cpp slurm/sweep.cpp slurm/victims.cpp)
+    slurm/repairs.cpp slurm/slurm_books.cpp slurm/sweep.cpp slurm/victims.cpp)
   target_link_libraries(cray_controller PRIVATE cray_runtime cray_setup fmt::fmt)
 
   slurm_alps_program(cray-slurm-query slurm/slurm_query.cpp slurm/loaded_settings.cpp)
@@ -64,5 +67,7 @@ if(TARGET slurm_headers)
   find_package(HDF5 REQUIRED COMPONENTS C)
   slurm_alps_program(cray-profile-writer accounting/profile_image.cpp accounting/profile_writer.cpp)
   target_link_libraries(cray-profile-writer PRIVATE cray_accounting fmt::fmt HDF5::HDF5)
-  set_target_properties(cray-profile-writer PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
+  slurm_alps_program(cray-profile-reader accounting/profile_reader.cpp)
+  target_link_libraries(cray-profile-reader PRIVATE basil fmt::fmt nlohmann_json::nlohmann_json HDF5::HDF5)
+  set_target_properties(cray-profile-writer cray-profile-reader PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
 endif()

@@ -28,7 +28,7 @@ std::string BatchStep::notice() const {
   if (memory_.ticket.unprofiled.empty()) return "";
   return fmt::format(
       "no profile is recorded for {}: ALPS cannot supply lustre or network, and energy and task "
-      "need ProfileHDF5Dir, energy also CapmcURL, in cray.conf",
+      "need ProfileHDF5Dir, energy also CapmcURL or RURLog, in cray.conf",
       memory_.ticket.unprofiled);
 }
 

@@ -6,218 +6,284 @@
 
 #include "basil/client/procedures.hpp"
 #include "basil/release/release_tracker.hpp"
-#include "basil/transport/child_process.hpp"
-#include "select_cray/accounting/capmc.hpp"
 
 namespace select_cray {
 namespace {
 
 using namespace std::chrono_literals;
 
-/// CAPMC's samples may be 30 s old, so one from after a job's end can take this long to appear.
-constexpr double kLagSeconds = 35;
-constexpr std::size_t kMostWriters = 2;
-constexpr Duration kWriteTimeout = 30s;
-constexpr Duration kWriteAgainAfter = 60s;
-constexpr double kKeepUnwrittenSeconds = 7 * 24 * 3600;
+/// How long an ended aprun stays RUNNING in sacct while we wait for RUR to say how it ended.
+constexpr double kRurUsualSeconds = 10;
+/// For the other lines of a record of which only some have been read.
+constexpr double kRurPartialSeconds = 1;
+/// How long after a job's end its records are still taken.
+constexpr double kRurLatestSeconds = 300;
+constexpr double kRurQuietSeconds = 60;
+
+std::int64_t whole_seconds(double time) { return static_cast<std::int64_t>(time); }
 
 }  // namespace
 
-Accounting::Accounting(basil::EventLoop& loop, basil::Client& client, Logger log,
-                       const basil::Settings& settings, AccountingOptions options)
-    : loop_{loop},
-      client_{client},
+Accounting::Accounting(basil::Client& client, Logger log, const basil::Settings& settings,
+                       AccountingOptions options)
+    : client_{client},
       log_{std::move(log)},
       settings_{settings},
       options_{std::move(options)},
-      store_{options_.state_directory,
-             [this](const std::string& text) { log_(Severity::Error, text); }} {
-  capmc_ = connect_to_capmc(loop, settings);
-  for (auto& attempt : store_.load()) {
-    const Key key{attempt.job, attempt.number};
-    entries_.emplace(key, Entry{std::move(attempt)});
+      journal_{options_.state_directory, state_, options_.journal_worker, log_},
+      bookkeeper_{options_.books, state_.attempts, journal_, log_,
+                  [this](const Attempt& attempt) { return has_figures(attempt); }},
+      profiles_{clock_, options_.run_profile_writer, state_.attempts, log_,
+                [this](const Attempt::Key& key) { journal_.note_change(key); }} {
+  if (options_.capmc != nullptr) {
+    meter_.emplace(Capmc{clock_, *options_.capmc, options_.unix_now}, settings.energy_interval,
+                   state_.attempts, log_,
+                   [this](const Attempt::Key& key) { note_change(state_.attempts.at(key)); });
   }
-  if (!entries_.empty()) soon();
+  if (!settings.rur_log.empty()) rur_log_ = std::make_shared<RurLog>(settings.rur_log, state_.rur);
+  for (auto& [key, attempt] : state_.attempts) attempt.apruns.tally.limit = aprun_limit(attempt);
+  soon();
 }
 
+Accounting::~Accounting() {
+  try {
+    journal_.flush();
+  } catch (const std::exception& error) {
+    log_(Severity::Error, std::string{"cannot save the accounting state: "} + error.what());
+  }
+}
+
+// The site's default is not the user's doing, so only salps check speaks of that.
 std::string Accounting::unprofiled(std::optional<basil::ProfileSeries> asked) const {
-  const auto series = asked.value_or(settings_.profile_default);
+  const auto series = asked.value_or(basil::ProfileSeries{});
   const bool has_directory = !settings_.profile_dir.empty();
   std::vector<std::string_view> missing;
-  if (series.energy && !(capmc_ && has_directory)) missing.emplace_back("energy");
+  if (series.energy && !((meter_ || rur_log_) && has_directory)) missing.emplace_back("energy");
   if (series.task && !has_directory) missing.emplace_back("task");
   if (series.lustre) missing.emplace_back("lustre");
   if (series.network) missing.emplace_back("network");
   return fmt::format("{}", fmt::join(missing, ","));
 }
 
-void Accounting::begin(Attempt attempt, std::optional<basil::ProfileSeries> asked) {
+std::uint32_t Accounting::aprun_limit(const Attempt& attempt) const {
+  // Without steps or a profile, RUR's records still make up the job's energy.
+  constexpr std::uint64_t kForEnergyAlone = 40'000;
+  return static_cast<std::uint32_t>(std::max<std::uint64_t>(
+      {options_.books.most_steps(), rur_log_ && !attempt.metered ? kForEnergyAlone : 0,
+       attempt.profile ? attempt.profile->max_bytes / profile_size::kPerAprun : 0}));
+}
+
+void Accounting::follow(Attempt attempt, std::optional<basil::ProfileSeries> asked) {
+  const auto key = attempt.key();
+  if (const auto found = state_.attempts.find(key); found != state_.attempts.end()) {
+    auto& known = found->second;
+    if (known.end > 0) return;
+    known.reservation = attempt.reservation;
+    known.array_task = attempt.array_task;
+    known.note_record(attempt.records.front());
+    return note_change(known);
+  }
   const auto series = asked.value_or(settings_.profile_default);
   if (!settings_.profile_dir.empty() && (series.energy || series.task))
-    attempt.profile = {series.energy && capmc_, settings_.profile_max_bytes};
-  attempt.energy_owed = capmc_ != nullptr;
+    attempt.profile = {series.energy && meter_, settings_.profile_max_bytes};
+  if (!attempt.profile && !meter_ && !rur_log_ && !options_.books.keeps_jobs()) return;
+  attempt.metered = meter_.has_value();
   attempt.interval = basil::to_seconds(settings_.energy_interval);
-  const Key key{attempt.job, attempt.number};
-  if ((attempt.profile || attempt.energy_owed) && !entries_.contains(key)) {
-    end(JobId{attempt.job}, attempt.start);
-    store_.save(attempt);
-    entries_.emplace(key, Entry{std::move(attempt)});
-    next_list_ = std::min(next_list_, loop_.now() + 500ms);
-    soon();
+  attempt.apruns.tally.limit = aprun_limit(attempt);
+  if (meter_) meter_->join(attempt);
+
+  end(JobId{attempt.job}, attempt.start);
+  // The script needs a moment to start its first aprun.
+  if (clock_.now() > next_list_) next_list_ = clock_.now() + 500ms;
+  note_change(state_.attempts.emplace(key, std::move(attempt)).first->second);
+}
+
+Attempt* Accounting::open_attempt_of(JobId job) {
+  auto& attempts = state_.attempts;
+  for (auto entry = attempts.lower_bound({job.value(), 0});
+       entry != attempts.end() && entry->second.job == job.value(); ++entry) {
+    if (entry->second.end == 0) return &entry->second;
   }
+  return nullptr;
+}
+
+void Accounting::note_record(JobId job, const SacctRecord& record) {
+  auto* const attempt = open_attempt_of(job);
+  if (attempt != nullptr && attempt->note_record(record)) note_change(*attempt);
+}
+
+void Accounting::set_suspended(JobId job, bool suspended, double when) {
+  auto* const attempt = open_attempt_of(job);
+  if (attempt != nullptr && attempt->set_suspended(suspended, when)) note_change(*attempt);
 }
 
 void Accounting::end(JobId job, double when) {
-  for (auto entry = entries_.lower_bound({job.value(), 0});
-       entry != entries_.end() && entry->first.first == job.value(); ++entry) {
-    auto& attempt = entry->second.attempt;
-    if (attempt.end > 0) continue;
-    attempt.end = std::max(when, attempt.start);
-    store_.save(attempt);
-    soon();
+  auto* const attempt = open_attempt_of(job);
+  if (attempt == nullptr) return;
+  attempt->end = std::max(when, attempt->start);
+  note_change(*attempt, attempt->apruns.end_all(whole_seconds(attempt->end)));
+  // sacct gives a step that has no end the state of its ended job, which may be COMPLETED.
+  bookkeeper_.send_steps_by(*attempt, options_.unix_now() + kRurPartialSeconds);
+}
+
+// Slurm has forgotten when such a job ended, so it ends with the last that we saw of it.
+void Accounting::end_all_but(const std::set<JobId>& jobs) {
+  for (const auto& [key, attempt] : state_.attempts) {
+    if (attempt.end > 0 || jobs.contains(JobId{attempt.job})) continue;
+    double seen = attempt.start;
+    for (const auto& node : attempt.nodes) seen = std::max(seen, node.sampled_at);
+    for (const auto& [apid, aprun] : attempt.apruns.all())
+      seen = std::max(seen, static_cast<double>(std::max(aprun.last_seen, aprun.end)));
+    end(JobId{attempt.job}, seen);
   }
 }
 
-void Accounting::end_all_but(const std::set<JobId>& jobs) {
-  for (const auto& [key, entry] : entries_) {
-    if (!jobs.contains(JobId{key.first})) end(JobId{key.first}, unix_now());
+void Accounting::note_change(Attempt& attempt, const Apids& apids) {
+  const double now = options_.unix_now();
+  journal_.note_change(attempt.key(), apids);
+  bookkeeper_.note_change(attempt);
+  profiles_.note_change(attempt);
+  for (const auto apid : apids) {
+    const auto& aprun = attempt.apruns.all().at(apid);
+    double wait = 0;
+    if (rur_log_ && aprun.end != 0 && !(aprun.stats && aprun.timed))
+      wait = aprun.reported ? kRurPartialSeconds : kRurUsualSeconds;
+    bookkeeper_.note_step(attempt, apid, now + wait);
   }
+  soon();
 }
 
 // A short delay lets jobs that start or end together share one request.
 void Accounting::soon() {
-  next_tick_ = std::min(next_tick_, loop_.now() + 50ms);
-  alarm_.set(next_tick_, [this] { tick(); });
+  const auto when = clock_.now() + 100ms;
+  if (when < next_tick_) alarm_.set(next_tick_ = when, [this] { tick(); });
 }
 
 void Accounting::tick() {
-  next_tick_ = loop_.now() + 250ms;
-  sample_energy();
+  next_tick_ = clock_.now();  // What changes during the tick does not hasten the next one.
+  const double now = options_.unix_now();
+  follow_rur_log();
+  if (meter_) meter_->poll();
   list_apruns();
-  for (auto entry = entries_.begin(); entry != entries_.end();) {
-    if (!settle(entry->second)) {
+  journal_.save();
+  bookkeeper_.poll(now);
+  auto& attempts = state_.attempts;
+  for (auto entry = attempts.begin(); entry != attempts.end();) {
+    auto& [key, attempt] = *entry;
+    if (attempt.profile && attempt.profile->owed && has_figures(attempt))
+      profiles_.advance(attempt, now);
+    if (!is_done_with(attempt)) {
       ++entry;
       continue;
     }
-    store_.remove(entry->second.attempt);
-    entry = entries_.erase(entry);
+    journal_.note_removal(key);
+    bookkeeper_.forget(key);
+    entry = attempts.erase(entry);
   }
-  if (entries_.empty()) next_tick_ = kNever;
+  next_tick_ = clock_.now() + (attempts.empty() ? 1s : 250ms);
   alarm_.set(next_tick_, [this] { tick(); });
 }
 
-void Accounting::sample_energy() {
-  const auto now = loop_.now();
-  const bool all = now >= next_full_sample_;
-  if (!capmc_ || sampling_ || (!all && now < next_sample_)) return;
-  // Between the regular samples, only for jobs that have just started or ended.
-  std::set<std::uint32_t> nids;
-  for (const auto& [key, entry] : entries_) {
-    const auto& attempt = entry.attempt;
-    if (!attempt.energy_owed) continue;
-    for (const auto& node : attempt.nodes) {
-      const bool is_new = node.sampled_at == 0 && unix_now() < attempt.start + attempt.interval;
-      if (attempt.end > 0 ? node.sampled_at < attempt.end : all || is_new) nids.insert(node.nid);
-    }
-  }
-  if (nids.empty()) return;
-  if (all) next_full_sample_ = now + settings_.energy_interval;
-  sampling_ = true;
-  read_energy(loop_, *capmc_, {nids.begin(), nids.end()}, [this](const EnergyReading& reading) {
-    sampling_ = false;
-    const bool fails = !reading.trouble.empty();
-    next_sample_ = loop_.now() + (fails ? 2s : 500ms);
-    if (fails && !capmc_fails_)
-      log_(Severity::Error, "energy is not being measured in full: " + reading.trouble);
-    if (!fails && capmc_fails_) log_(Severity::Info, "CAPMC answers in full again");
-    capmc_fails_ = fails;
-    for (auto& [key, entry] : entries_) {
-      auto& attempt = entry.attempt;
-      const auto is_sampled = [&](const NodeEnergy& node) {
-        return reading.samples.contains(node.nid);
-      };
-      if (!attempt.energy_owed || std::ranges::none_of(attempt.nodes, is_sampled)) continue;
-      attempt.add_samples(reading.samples);
-      store_.save(attempt);
-    }
-  });
+// A log that hangs holds nothing up for long.
+bool Accounting::has_figures(const Attempt& attempt) const {
+  return attempt.end > 0 && (!meter_ || meter_->has_result(attempt)) &&
+         (!rur_log_ || rur_read_until_ > attempt.end ||
+          options_.unix_now() > attempt.end + kRurUsualSeconds);
 }
 
+bool Accounting::is_done_with(const Attempt& attempt) const {
+  constexpr double kLongestWaitForLog = 24 * 3600;
+  return attempt.end > 0 && bookkeeper_.is_done_with(attempt) &&
+         !(attempt.profile && attempt.profile->owed) &&
+         (!meter_ || meter_->is_done_with(attempt)) &&
+         (!rur_log_ || rur_read_until_ > attempt.end + kRurLatestSeconds ||
+          (rur_read_until_ > 0 && options_.unix_now() > attempt.end + kLongestWaitForLog));
+}
+
+JobExtent Accounting::extent_of(const Attempt& attempt) const {
+  return {whole_seconds(attempt.start),
+          whole_seconds(attempt.end > 0 ? attempt.end : options_.unix_now()),
+          static_cast<std::uint32_t>(attempt.nodes.size())};
+}
+
+// One list serves all jobs.
 void Accounting::list_apruns() {
-  const auto is_watched = [](const auto& item) {
-    return item.second.attempt.profile && item.second.attempt.end == 0;
+  const auto is_watched = [this](const auto& entry) {
+    return entry.second.end == 0 && (entry.second.profile || options_.books.most_steps() > 0);
   };
-  if (listing_ || loop_.now() < next_list_ || std::ranges::none_of(entries_, is_watched)) return;
+  if (listing_ || clock_.now() < next_list_ || std::ranges::none_of(state_.attempts, is_watched))
+    return;
   listing_ = true;
   basil::list_reservations(client_, [this](const basil::Result<basil::Inventory>& list) {
     listing_ = false;
     const bool cheap = list && list->nodes.empty();
-    next_list_ =
-        loop_.now() + (cheap ? 4 * basil::list_interval(list->reservations.size(), SIZE_MAX)
-                             : Duration{settings_.inventory_interval});
+    Duration pause = settings_.inventory_interval;
+    if (cheap) pause = 4 * basil::list_interval(list->reservations.size(), SIZE_MAX) - 250ms;
+    if (!list) pause = std::min<Duration>(pause, 5s);
+    next_list_ = clock_.now() + pause;
     if (!list) return;
     for (const auto& listed : list->reservations) {
-      const auto job = job_of(listed.batch_id).value_or(JobId{}).value();
-      for (auto entry = entries_.lower_bound({job, 0});
-           entry != entries_.end() && entry->first.first == job; ++entry) {
-        auto& attempt = entry->second.attempt;
-        if (!attempt.profile || attempt.end > 0 || attempt.reservation != listed.id.value())
-          continue;
-        const auto known = attempt.profile->apruns.size();
-        attempt.add_apruns(listed, std::time(nullptr));
-        if (attempt.profile->apruns.size() != known) store_.save(attempt);
-      }
+      auto* const attempt = open_attempt_of(job_of(listed.batch_id).value_or(JobId{}));
+      if (attempt == nullptr || attempt->reservation != listed.id.value()) continue;
+      const auto changed = attempt->apruns.follow(listed, extent_of(*attempt));
+      if (!changed.empty()) note_change(*attempt, changed);
     }
   });
 }
 
-bool Accounting::settle(Entry& entry) {
-  auto& attempt = entry.attempt;
-  if (attempt.end == 0) return false;
-  if (attempt.energy_owed) {
-    // A restarted controller gives CAPMC a chance first, however long ago the job ended.
-    const bool may_come = unix_now() < attempt.end + kLagSeconds || loop_.now() < started_at_ + 5s;
-    if (capmc_ && !attempt.is_sampled_to_its_end() && may_come) return false;
-    if (!options_.record_energy(attempt)) return false;
-    attempt.energy_owed = false;
-    attempt.close_profile();
-    if (attempt.profile) store_.save(attempt);
-  }
-  if (!attempt.profile) return true;
-  if (entry.write_at == kNever) return false;
-  if (unix_now() > attempt.end + kKeepUnwrittenSeconds) {
-    warn(attempt, "its profile could not be written for a week, and is dropped");
-    return true;
-  }
-  if (loop_.now() >= entry.write_at && writers_ < kMostWriters && !settings_.profile_dir.empty())
-    write_profile(entry);
-  return false;
+void Accounting::follow_rur_log() {
+  if (!rur_log_ || (rur_reading_.valid() && !is_ready(rur_reading_))) return;
+  if (rur_reading_.valid()) take_rur_reading(rur_reading_.get());
+  rur_asked_at_ = options_.unix_now();
+  rur_reading_ = start_on(options_.rur_worker, [log = rur_log_] { return log->read(); });
 }
 
-// In another process, which a hung file system can block without harm. Until it succeeds, the
-// profile stays in the state directory.
-void Accounting::write_profile(Entry& entry) {
-  ++writers_;
-  entry.write_at = kNever;
-  basil::run_child(loop_, {options_.profile_writer, settings_.profile_dir},
-                   {write_attempt(entry.attempt), loop_.now() + kWriteTimeout,
-                    [](std::string_view) { return true; },
-                    [this, &entry](const basil::Result<std::string>& ending) {
-                      const auto trouble = ending ? *ending : ending.error().describe();
-                      // A writer that is stuck in the kernel outlives its kill. Keep its place
-                      // taken for a while, so that they do not pile up.
-                      loop_.call_after(ending ? Duration{} : 10 * kWriteAgainAfter,
-                                       [this] { --writers_; });
-                      if (trouble.empty()) return entry.attempt.profile.reset();
-                      if (!std::exchange(entry.write_failed, true))
-                        warn(entry.attempt, "its profile is not written yet: " + trouble);
-                      entry.write_at = loop_.now() + kWriteAgainAfter;
-                    }});
+void Accounting::take_rur_reading(const RurReading& reading) {
+  const double now = options_.unix_now();
+  if (reading.trouble != std::exchange(rur_trouble_, reading.trouble)) {
+    log_(reading.trouble.empty() ? Severity::Info : Severity::Error,
+         "RURLog: " + (reading.trouble.empty() ? "it is being read again" : reading.trouble));
+  }
+  if (reading.lines.bad_lines > 0 && now > rur_bad_lines_logged_at_ + kRurQuietSeconds) {
+    rur_bad_lines_logged_at_ = now;
+    log_(Severity::Error, fmt::format("RURLog: passing over {} bad lines, such as: {}",
+                                      reading.lines.bad_lines, reading.lines.first_bad_line));
+  }
+  bool took_any = false;
+  for (const auto& record : reading.lines.records) {
+    auto* const attempt = attempt_for(record);
+    if (attempt == nullptr) continue;
+    const auto dropped = attempt->apruns.tally.dropped;
+    const auto changed = attempt->apruns.add(record, extent_of(*attempt));
+    if (changed.empty() && attempt->apruns.tally.dropped == dropped) continue;
+    note_change(*attempt, changed);
+    took_any = true;
+  }
+  if (!reading.has_more) rur_read_until_ = rur_asked_at_;
+  const bool moved = reading.position.marks != state_.rur.marks;
+  if (!took_any && !(moved && now > rur_saved_at_ + kRurQuietSeconds)) return;
+  state_.rur = reading.position;
+  rur_saved_at_ = now;
+  journal_.note_rur_position();
 }
 
-void Accounting::warn(const Attempt& attempt, const std::string& message) {
-  log_(Severity::Error,
-       fmt::format("job {}: reservation {}: {}", attempt.job, attempt.reservation, message));
+// A requeued job keeps its id, so the record goes to the last attempt that had begun by then.
+Attempt* Accounting::attempt_for(const RurRecord& record) {
+  constexpr std::int64_t kRounding = 2;
+  Attempt* chosen = nullptr;
+  auto& attempts = state_.attempts;
+  for (auto entry = attempts.lower_bound({record.job.value_or(0), 0});
+       entry != attempts.end() && entry->second.job == record.job; ++entry) {
+    auto& attempt = entry->second;
+    if (attempt.uid != record.uid) continue;
+    if (attempt.apruns.all().contains(record.apid)) return &attempt;
+    const auto job = extent_of(attempt);
+    const bool is_earlier =
+        attempt.number > 0 && record.start && record.stop &&
+        unix_times(*record.start, *record.stop, job.end).first < job.start - kRounding;
+    if (!is_earlier) chosen = &attempt;
+  }
+  return chosen;
 }
 
 }  // namespace select_cray

@@ -1,71 +1,82 @@
 #pragma once
 
-#include <set>
-
 #include "basil/client/client.hpp"
 #include "basil/config/settings.hpp"
-#include "basil/transport/event_loop.hpp"
-#include "select_cray/accounting/attempt_store.hpp"
-#include "select_cray/core/types.hpp"
+#include "select_cray/accounting/bookkeeper.hpp"
+#include "select_cray/accounting/meter.hpp"
+#include "select_cray/accounting/profile_queue.hpp"
 
 namespace select_cray {
 
 struct AccountingOptions {
   std::string state_directory;
-  std::string profile_writer;
-  /// Gives Slurm an ended attempt's energy. False if it is too early, and must be tried again.
-  std::function<bool(const Attempt&)> record_energy{};
+  Books& books;
+  basil::Transport* capmc = nullptr;
+  ProfileQueue::RunWriter run_profile_writer{};
+  std::function<double()> unix_now = select_cray::unix_now;
+  Worker journal_worker = make_worker();
+  Worker rur_worker = make_worker();
 };
 
-/// Jobs' energy and profiles. It only watches: no job and no release ever waits for it.
+/// Jobs' energy, steps and profiles. It only watches: no job and no release ever waits for it.
 class Accounting {
  public:
-  Accounting(basil::EventLoop& loop, basil::Client& client, Logger log,
-             const basil::Settings& settings, AccountingOptions options);
+  Accounting(basil::Client& client, Logger log, const basil::Settings& settings,
+             AccountingOptions options);
+  ~Accounting();
+  Accounting(const Accounting&) = delete;
+  Accounting& operator=(const Accounting&) = delete;
 
-  /// `asked` is the job's --profile, if it had one. Does nothing for an attempt that is known.
-  void begin(Attempt attempt, std::optional<basil::ProfileSeries> asked);
-  /// The series that such a job will not get, by name and joined by commas.
+  /// Begins the attempt, or takes its reservation and its record if it is known. `asked` is the
+  /// job's --profile, if it had one.
+  void follow(Attempt attempt, std::optional<basil::ProfileSeries> asked);
+  /// The series of that --profile that will not be recorded, by name and joined by commas.
   [[nodiscard]] std::string unprofiled(std::optional<basil::ProfileSeries> asked) const;
+
+  // These are about the job's attempt that has not ended, if there is one.
+  void note_record(JobId job, const SacctRecord& record);
+  void set_suspended(JobId job, bool suspended, double when);
   void end(JobId job, double when);
   /// After a restart: ends the attempts whose jobs Slurm no longer has on nodes.
   void end_all_but(const std::set<JobId>& jobs);
 
  private:
-  struct Entry {
-    Attempt attempt;
-    TimePoint write_at{};
-    bool write_failed = false;
-  };
-  using Key = std::pair<std::uint32_t, std::uint32_t>;
-
   void tick();
   void soon();
-  void sample_energy();
+  Attempt* open_attempt_of(JobId job);
+  void note_change(Attempt& attempt, const Apids& apids = {});
+  [[nodiscard]] JobExtent extent_of(const Attempt& attempt) const;
+  [[nodiscard]] std::uint32_t aprun_limit(const Attempt& attempt) const;
   void list_apruns();
-  /// True when nothing more is owed for it.
-  bool settle(Entry& entry);
-  void write_profile(Entry& entry);
-  void warn(const Attempt& attempt, const std::string& message);
+  void follow_rur_log();
+  void take_rur_reading(const RurReading& reading);
+  Attempt* attempt_for(const RurRecord& record);
+  [[nodiscard]] bool has_figures(const Attempt& attempt) const;
+  [[nodiscard]] bool is_done_with(const Attempt& attempt) const;
 
-  basil::EventLoop& loop_;
   basil::Client& client_;
+  basil::Clock& clock_ = client_.clock();
   Logger log_;
   const basil::Settings& settings_;
   AccountingOptions options_;
-  AttemptStore store_;
-  std::unique_ptr<basil::Transport> capmc_;
-  std::map<Key, Entry> entries_;
-  basil::Alarm alarm_{loop_};
-  TimePoint started_at_ = loop_.now();
+  StoredState state_;
+  Journal journal_;
+  Bookkeeper bookkeeper_;
+  ProfileQueue profiles_;
+  std::optional<Meter> meter_;
+  basil::Alarm alarm_{clock_};
   TimePoint next_tick_ = kNever;
-  TimePoint next_full_sample_{};
-  TimePoint next_sample_{};
+
   TimePoint next_list_{};
-  bool sampling_ = false;
   bool listing_ = false;
-  bool capmc_fails_ = false;
-  std::size_t writers_ = 0;
+
+  std::shared_ptr<RurLog> rur_log_;
+  std::future<RurReading> rur_reading_;
+  double rur_asked_at_ = 0;
+  double rur_read_until_ = 0;  ///< All that the log had at this time has been taken.
+  double rur_saved_at_ = 0;
+  double rur_bad_lines_logged_at_ = 0;
+  std::string rur_trouble_;
 };
 
 }  // namespace select_cray

@@ -1,14 +1,7 @@
 // What is known of one run of one job. No I/O. Times are Unix seconds.
 #pragma once
 
-#include <cstdint>
-#include <limits>
-#include <map>
-#include <optional>
-#include <string>
-#include <vector>
-
-#include "basil/protocol/messages.hpp"
+#include "select_cray/accounting/apruns.hpp"
 
 namespace select_cray {
 
@@ -16,7 +9,8 @@ struct EnergySample {
   double time = 0;
   std::uint64_t counter = 0;
 };
-using EnergySamples = std::map<std::uint32_t, EnergySample>;
+/// For each node, in order of time.
+using EnergySamples = std::map<std::uint32_t, std::vector<EnergySample>>;
 
 /// Totals only ever grow. `measured` is the part of the job's time that `joules` accounts for.
 struct NodeEnergy {
@@ -28,73 +22,112 @@ struct NodeEnergy {
   double first_sampled_at = 0;
 };
 
+/// One of the attempt's lines in sacct. Slurm begins another when the job is resized.
+struct SacctRecord {
+  std::uint64_t db_index = 0;
+  std::string tres{};
+  std::string node_list{};
+  double start = 0;
+  double joules = 0;  ///< From CAPMC.
+};
+
+/// A time for which the job was switched out, and its nodes were another's.
+struct Pause {
+  double start = 0;
+  double end = 0;  ///< 0 while it lasts.
+};
+
+struct ArrayTask {
+  std::uint32_t array = 0;
+  std::uint32_t task = 0;
+};
+
 struct ProfileRow {
   double time = 0;
   std::vector<double> joules;
   std::vector<double> measured;
 };
 
-struct AprunRecord {
-  std::uint64_t apid = 0;
-  std::string command;
-  std::uint32_t width = 0;
-  std::int64_t first_seen = 0;
-  std::int64_t last_seen = 0;
-};
-
 /// Bytes in the HDF5 file, from which the number of rows that fit under the cap follows.
 namespace profile_size {
 inline constexpr std::uint64_t kFixed = 20'000;
 inline constexpr std::uint64_t kPerCell = 8 + 4 + 4;
-inline constexpr std::uint64_t kPerAprun = 64;
+inline constexpr std::uint64_t kPerAprun = 104;
 }  // namespace profile_size
 
 struct Profile {
   bool with_energy = false;
   std::uint64_t max_bytes = 0;
-  std::vector<ProfileRow> rows{};
   std::uint64_t samples = 0;  ///< All that were offered. Every `stride`th has a row.
   std::uint64_t stride = 1;
-  std::vector<AprunRecord> apruns{};
-  std::uint64_t apruns_dropped = 0;
-  std::uint64_t newest_apid = 0;
+  bool owed = true;  ///< Its file is missing or out of date.
 };
 
 struct Attempt {
+  using Key = std::pair<std::uint32_t, std::uint32_t>;
+
   std::uint32_t job = 0;
   std::uint32_t number = 0;  ///< Slurm's restart count.
-  std::string user;
+  std::optional<ArrayTask> array_task{};
+  std::string user{};
   std::uint32_t uid = 0;
   std::uint32_t gid = 0;
   std::uint32_t reservation = 0;
-  std::uint64_t db_index = 0;  ///< This and the next are for its row in Slurm's accounting.
-  std::string tres;
   double start = 0;
   double end = 0;  ///< 0 while it runs.
+  std::vector<SacctRecord> records{{}};
+  std::vector<Pause> pauses{};
+
+  bool metered = false;     ///< By CAPMC.
+  double metered_from = 0;  ///< Before this, it is unknown when the job was suspended.
   double interval = 30;
   std::vector<NodeEnergy> nodes{};
-  bool energy_owed = false;  ///< It is measured, and Slurm has not been given its total yet.
+  Apruns apruns{};
   std::optional<Profile> profile{};
+  std::vector<ProfileRow> rows{};
 
-  void add_samples(const EnergySamples& samples);
-  void add_apruns(const basil::Reservation& listed, std::int64_t now);
+  bool totals_owed = true;           ///< slurmdbd does not have its final figures.
+  std::string comment{};             ///< The SystemComment that slurmdbd has.
+  bool sent_unknown_status = false;  ///< Which slurmdbd takes for the job's DerivedExitCode.
+
+  [[nodiscard]] Key key() const { return {job, number}; }
+
+  // Each of these three is true if it changed anything.
+  bool set_suspended(bool suspended, double when);
+  bool note_record(const SacctRecord& record);
+  bool add_samples(const EnergySamples& samples);
   /// Makes the profile's last row the totals.
   void close_profile();
 
+  [[nodiscard]] bool is_suspended() const { return !pauses.empty() && pauses.back().end == 0; }
+  /// The moments after `from` at which its nodes' energy starts or stops going to one of its
+  /// records.
+  [[nodiscard]] std::vector<double> boundaries_after(double from) const;
   /// It has ended, and every node has a sample from after that.
   [[nodiscard]] bool is_sampled_to_its_end() const;
-  /// Nothing if no node was measured at all.
-  [[nodiscard]] std::optional<std::uint64_t> joules() const;
-  /// Node-seconds that joules() leaves out. The wait for a first sample is not counted if short.
+  /// Node-seconds that CAPMC's figures leave out. The wait for a first sample is not counted if
+  /// short.
   [[nodiscard]] double unmeasured() const;
+  [[nodiscard]] double node_seconds() const;
+
+  /// What RUR measured, unless the job was suspended meanwhile: that figure has another job's in
+  /// it.
+  [[nodiscard]] std::optional<std::uint64_t> joules_of(const Aprun& aprun) const;
+  /// An index into `records`.
+  [[nodiscard]] std::size_t record_of(const Aprun& aprun) const;
+  /// For each record: CAPMC's figure, or else the sum of RUR's. Empty if there is neither.
+  [[nodiscard]] std::vector<std::uint64_t> joules_by_record() const;
+  [[nodiscard]] std::optional<std::uint64_t> joules() const;
+  /// What those figures leave out, in words. Empty if nothing.
+  [[nodiscard]] std::string energy_gap() const;
 
  private:
+  void add_sample(NodeEnergy& node, const EnergySample& sample);
   void add_row(bool is_last);
+  [[nodiscard]] double charged_between(double from, double until) const;
+  [[nodiscard]] bool has_capmc_figures() const;
 };
 
-/// JSON with a version. See docs/accounting.md.
-std::string write_attempt(const Attempt& attempt);
-/// Throws if the text is damaged or of a later version.
-Attempt read_attempt(const std::string& text);
+using Attempts = std::map<Attempt::Key, Attempt>;
 
 }  // namespace select_cray

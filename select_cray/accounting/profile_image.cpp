@@ -1,40 +1,13 @@
 #include "select_cray/accounting/profile_image.hpp"
 
-#include <hdf5.h>
+#include <algorithm>
 
-#include <array>
-#include <cstddef>
-#include <stdexcept>
+#include "select_cray/accounting/hdf5.hpp"
 
 namespace select_cray {
 namespace {
 
-constexpr std::int64_t kFormatVersion = 1;
-
-template <class Code>
-Code checked(Code code) {
-  if (code < 0) throw std::runtime_error{"the HDF5 library failed"};
-  return code;
-}
-
-class Handle {
- public:
-  explicit Handle(hid_t id) : id_{checked(id)} {}
-  ~Handle() { H5Idec_ref(id_); }
-  Handle(const Handle&) = delete;
-  Handle& operator=(const Handle&) = delete;
-  operator hid_t() const { return id_; }
-
- private:
-  hid_t id_;
-};
-
-hid_t text_type(std::size_t size) {
-  const hid_t type = checked(H5Tcopy(H5T_C_S1));
-  checked(H5Tset_size(type, size));
-  checked(H5Tset_cset(type, H5T_CSET_UTF8));
-  return type;
-}
+using namespace hdf5;
 
 void attach(hid_t owner, const char* name, hid_t type, const void* value) {
   const Handle space{H5Screate(H5S_SCALAR)};
@@ -93,30 +66,46 @@ void write_energy(hid_t file, const Attempt& attempt, const std::vector<ProfileR
   write_dataset(file, "measured", H5T_NATIVE_FLOAT, grid, measured, "s");
 }
 
-void write_apruns(hid_t file, const std::vector<AprunRecord>& apruns) {
-  struct Row {
-    std::uint64_t apid;
-    std::array<char, 36> command;
-    std::uint32_t width;
-    std::int64_t first_seen;
-    std::int64_t last_seen;
-  };
-  static_assert(sizeof(Row) == profile_size::kPerAprun);
-  std::vector<Row> rows;
-  for (const auto& aprun : apruns) {
-    auto& row =
-        rows.emplace_back(Row{aprun.apid, {}, aprun.width, aprun.first_seen, aprun.last_seen});
-    aprun.command.copy(row.command.data(), row.command.size() - 1);
+AprunRow row_of(const Attempt& attempt, const Aprun& aprun) {
+  AprunRow row{aprun.apid,      {},          aprun.width, aprun.first_seen,
+               aprun.last_seen, aprun.start, aprun.end};
+  // The name is cut between two characters.
+  auto length = std::min(aprun.command.size(), row.command.size() - 1);
+  while (length > 0 && (aprun.command[length] & 0xC0) == 0x80) --length;
+  aprun.command.copy(row.command.data(), length);
+  if (aprun.first_seen == 0)
+    std::tie(row.first_seen, row.last_seen) = std::tie(aprun.start, aprun.end);
+  row.nodes = aprun.nodes;
+  if (const auto joules = attempt.joules_of(aprun)) row.energy = static_cast<double>(*joules);
+  if (const auto& stats = aprun.stats) {
+    row.cpu_time = static_cast<float>(stats->user_us + stats->system_us) / 1e6F;
+    row.max_rss =
+        static_cast<std::uint32_t>(std::min<std::uint64_t>(stats->max_rss_kb, UINT32_MAX));
   }
-  const Handle type{H5Tcreate(H5T_COMPOUND, sizeof(Row))};
-  checked(H5Tinsert(type, "apid", offsetof(Row, apid), H5T_NATIVE_UINT64));
-  checked(
-      H5Tinsert(type, "command", offsetof(Row, command), Handle{text_type(sizeof(Row::command))}));
-  checked(H5Tinsert(type, "width", offsetof(Row, width), H5T_NATIVE_UINT32));
-  checked(H5Tinsert(type, "first_seen", offsetof(Row, first_seen), H5T_NATIVE_INT64));
-  checked(H5Tinsert(type, "last_seen", offsetof(Row, last_seen), H5T_NATIVE_INT64));
-  write_dataset(file, "apruns", type, {rows.size()}, rows,
-                "width: PEs; first_seen, last_seen: Unix s");
+  if (const auto status = aprun.status()) {
+    row.exit_code = static_cast<std::int16_t>(status->code);
+    row.signal = static_cast<std::int16_t>(status->signal);
+  }
+  return row;
+}
+
+// They get all the room that the energy leaves.
+void write_apruns(hid_t file, const Attempt& attempt) {
+  using namespace profile_size;
+  static_assert(sizeof(AprunRow) == kPerAprun);
+  const auto nodes = attempt.rows.empty() ? 0 : attempt.nodes.size();
+  const auto taken = kFixed + 4 * nodes + attempt.rows.size() * (8 + kPerCell * nodes);
+  const auto cap = attempt.profile.value().max_bytes;
+  const auto room = (cap - std::min(taken, cap)) / kPerAprun;
+  std::vector<AprunRow> rows;
+  for (const auto& [apid, aprun] : attempt.apruns.all()) {
+    if (rows.size() < room) rows.push_back(row_of(attempt, aprun));
+  }
+  attach_whole(file, "apruns_dropped",
+               attempt.apruns.tally.dropped + attempt.apruns.all().size() - rows.size());
+  write_dataset(
+      file, "apruns", Handle{aprun_type(kFormatVersion)}, {rows.size()}, rows,
+      "width: PEs; first_seen, last_seen, start, end: Unix s; energy: J; cpu_time: s; max_rss: kB");
 }
 
 }  // namespace
@@ -136,13 +125,12 @@ std::string profile_image(const Attempt& attempt) {
   attach_text(file, "user", attempt.user);
   attach_real(file, "start_time", attempt.start);
   attach_real(file, "end_time", attempt.end);
-  attach_whole(file, "apruns_dropped", profile.apruns_dropped);
-  write_apruns(file, profile.apruns);
+  write_apruns(file, attempt);
   if (profile.with_energy) {
     attach_real(file, "sample_interval", attempt.interval);
-    attach_whole(file, "thinned_by", profile.rows.empty() ? 0 : profile.stride);
+    attach_whole(file, "thinned_by", attempt.rows.empty() ? 0 : profile.stride);
     attach_real(file, "unmeasured_node_seconds", attempt.unmeasured());
-    if (!profile.rows.empty()) write_energy(file, attempt, profile.rows);
+    if (!attempt.rows.empty()) write_energy(file, attempt, attempt.rows);
   }
 
   checked(H5Fflush(file, H5F_SCOPE_GLOBAL));

@@ -11,6 +11,7 @@
 
 #include "basil/transport/file_descriptor.hpp"
 #include "basil/transport/files.hpp"
+#include "select_cray/accounting/attempt_json.hpp"
 #include "select_cray/accounting/profile_image.hpp"
 
 namespace select_cray {

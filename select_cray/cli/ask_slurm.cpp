@@ -2,12 +2,11 @@
 
 #include <fmt/format.h>
 
-#include <filesystem>
 #include <nlohmann/json.hpp>
 
 #include "basil/client/ticket.hpp"
 #include "basil/protocol/text.hpp"
-#include "basil/transport/child_process.hpp"
+#include "select_cray/cli/helpers.hpp"
 
 namespace select_cray::cli {
 namespace {
@@ -15,39 +14,12 @@ namespace {
 using basil::Result;
 using Json = nlohmann::json;
 
-struct Output {
-  std::string text;
-  Result<std::string> ending{};
-};
-
-Output output_of(basil::EventLoop& loop, const std::vector<std::string>& command) {
-  Output output;
-  output.ending = loop.wait<Result<std::string>>([&](auto done) {
-    run_child(loop, command,
-              {{},
-               loop.now() + std::chrono::minutes{2},
-               [&](std::string_view data) {
-                 // Slurm would wait a minute for a file that is missing.
-                 output.text.append(data);
-                 const bool waits = output.text.ends_with(" up to 60sec\n");
-                 return !waits && output.text.size() < (1U << 30);
-               },
-               done});
-  });
-  return output;
-}
-
 // Leaves Slurm's messages in `messages`.
 Result<Json> query(basil::EventLoop& loop, std::vector<std::string> words,
                    std::vector<std::string>& messages) {
-  const auto bin = std::filesystem::read_symlink("/proc/self/exe").parent_path();
-  // The second is its place in a build tree.
-  auto helper = bin / PLUGINS_FROM_BIN / "cray-slurm-query";
-  if (!exists(helper)) helper = bin / "../lib/slurm-alps/cray-slurm-query";
-  if (!exists(helper))
-    return basil::failure(basil::Error::Kind::NotSent,
-                          "this salps was installed without the plugins, so it cannot ask Slurm");
-  words.insert(words.begin(), helper);
+  const auto helper = find_helper("cray-slurm-query", "ask Slurm");
+  if (!helper) return tl::unexpected{helper.error()};
+  words.insert(words.begin(), *helper);
   const auto output = output_of(loop, words);
   if (!output.ending && output.text.empty()) return tl::unexpected{output.ending.error()};
   constexpr std::size_t kMostMessages = 20;
@@ -84,9 +56,10 @@ Result<Queue> read_queue(basil::EventLoop& loop) {
   Queue queue{{}, answer->at("visible_user")};
   for (const auto& job : answer->at("jobs")) {
     const auto ticket = basil::read_ticket(job.at("system_comment").get<std::string>());
+    const auto held = ticket.value_or(basil::Ticket{});
     queue.jobs.push_back({job.at("id"), job.at("name"), job.at("state"), job.at("user"),
                           job.at("batch"), job.at("end_time"), job.at("nodes"), job.at("reason"),
-                          ticket.value_or(basil::Ticket{}).reservation});
+                          held.reservation, held.joules});
   }
   std::ranges::sort(queue.jobs, {}, &QueuedJob::id);
   return queue;

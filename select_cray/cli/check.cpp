@@ -357,6 +357,10 @@ void check_profile_directory(const basil::Settings& settings, Findings& findings
     return findings.warn(check, "ProfileHDF5Default is set without ProfileHDF5Dir",
                          "Set the directory too.");
   }
+  if (settings.profile_default.energy && settings.capmc_url.empty() && settings.rur_log.empty()) {
+    findings.warn(check, "ProfileHDF5Default asks for energy, which nothing measures",
+                  "Set CapmcURL or RURLog.");
+  }
   std::error_code error;
   const auto space = fs::space(directory, error);
   if (error || !fs::is_directory(directory, error) || ::access(directory.c_str(), W_OK) != 0) {

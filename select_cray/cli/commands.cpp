@@ -13,6 +13,7 @@
 #include "basil/client/procedures.hpp"
 #include "basil/protocol/text.hpp"
 #include "select_cray/accounting/capmc.hpp"
+#include "select_cray/accounting/rur_log.hpp"
 #include "select_cray/cli/ask_slurm.hpp"
 
 namespace select_cray::cli {
@@ -112,7 +113,7 @@ void check_capmc(basil::EventLoop& loop, const basil::Settings& settings,
                   "chmod 600 it, and keep it on the controller only.");
   }
   const auto reading = loop.wait<EnergyReading>(
-      [&](auto done) { read_energy(loop, *capmc, {node->id.value()}, done); });
+      [&](auto done) { read_energy({loop, *capmc}, {node->id.value()}, std::nullopt, done); });
   if (!reading.trouble.empty()) {
     return findings.fail(
         check, reading.trouble,
@@ -123,6 +124,16 @@ void check_capmc(basil::EventLoop& loop, const basil::Settings& settings,
     findings.warn(check, fmt::format("CAPMC's samples are {:.0f} s old", age),
                   "Synchronise the SMW's clock with this one.");
   findings.ok_unless_noted(check, fmt::format("CAPMC answers, with a sample {:.0f} s old", age));
+}
+
+void check_rur_log(const basil::Settings& settings, Findings& findings) {
+  if (settings.rur_log.empty()) return;
+  if (const auto objection = objection_to_rur_log(settings.rur_log); !objection.empty()) {
+    return findings.fail("RURLog", objection,
+                         "On the controller, it must belong to root or SlurmUser, with mode 644 or "
+                         "stricter, and SlurmUser must be able to read it.");
+  }
+  findings.ok("RURLog", settings.rur_log + " can be read, and only its owner can write it");
 }
 
 int report(const Findings& findings, bool as_json) {
@@ -155,7 +166,8 @@ Json json_of(const StatusRow& row) {
             {"nodes", nullptr},
             {"reservation", nullptr},
             {"applications", Json::array()},
-            {"explanation", row.explanation}};
+            {"explanation", row.explanation},
+            {"joules", row.job && row.job->joules ? Json(*row.job->joules) : Json{}}};
   if (row.job)
     json.update({{"job", row.job->id},
                  {"state", row.job->state},
@@ -235,6 +247,10 @@ void print_status(Status status, const Options& options) {
   for (std::size_t index = 0; index < shown; ++index) table.push_back(cells_of(rows[index]));
   if (shown > 0) fmt::print("{}", format_table(std::move(table)));
   if (shown < rows.size()) fmt::print("and {} more\n", rows.size() - shown);
+  for (std::size_t index = 0; index < shown && !options.job.empty(); ++index) {
+    if (const auto& job = rows[index].job; job && job->joules)
+      fmt::print("Job {}: energy so far {} J\n", job->name, *job->joules);
+  }
 }
 
 Status fetch_status(basil::Connection& alps, const basil::Settings& settings,
@@ -279,6 +295,7 @@ int check(const Options& options) {
   const auto inventory = check_alps(alps, cray.settings, findings);
   if (inventory) check_capmc(alps.loop, cray.settings, *inventory, findings);
   check_profile_directory(cray.settings, findings);
+  check_rur_log(cray.settings, findings);
 
   const char* const named = std::getenv("SLURM_CONF");
   const std::string slurm_path = named != nullptr ? named : basil::beside_slurm_conf("slurm.conf");

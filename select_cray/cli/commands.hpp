@@ -8,6 +8,7 @@ struct Options {
   std::string conf;
   bool json = false;
   std::string file;
+  std::string plot;
   std::string job;
   bool watch = false;
   double alps_timeout = 8;
@@ -16,6 +17,7 @@ struct Options {
 
 int check(const Options& options);
 int nodes(const Options& options);
+int profile(const Options& options);
 int status(const Options& options);
 
 }  // namespace select_cray::cli

@@ -34,11 +34,16 @@ int salps(int argc, char** argv) {
                    "Seconds after which only Slurm's side is shown")
       ->check(CLI::Range(0.1, 86400.0))
       ->capture_default_str();
+  auto* profiling = app.add_subcommand("profile", "Sum up a job's profile by node and by aprun");
+  profiling->add_option("FILE", options.file, "The profile, such as 4107.0.h5")->required();
+  profiling->add_option("--plot", options.plot, "Also draw power over time into this SVG file");
+  profiling->add_flag("--json", options.json, "Print JSON");
   app.add_option("--conf", options.conf)->group("");
   app.add_flag("--json", options.json)->group("");
 
   if (const auto ended = basil::cli::parse_arguments(app, argc, argv)) return *ended;
   if (checking->parsed()) return check(options);
+  if (profiling->parsed()) return profile(options);
   return listing->parsed() ? nodes(options) : status(options);
 }
 

@@ -19,6 +19,7 @@ struct QueuedJob {
   std::string nodes;
   std::string reason;
   std::optional<basil::ReservationId> reservation;
+  std::optional<std::uint64_t> joules{};  ///< So far.
 };
 
 struct Queue {

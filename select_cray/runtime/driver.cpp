@@ -38,6 +38,7 @@ Driver::Driver(basil::Clock& clock, basil::Transport& alps, SlurmPort& slurm, Ga
       slurm_{slurm},
       gate_{gate},
       on_finished_{std::move(options.on_finished)},
+      on_switched_{std::move(options.on_switched)},
       core_{std::move(options.core), clock.now()},
       transport_{clock, alps, [this] { return !halted(); }, [this] { wake(); }},
       client_{clock, transport_, options_for(core_.settings(), std::move(options.on_call))},
@@ -115,6 +116,10 @@ void Driver::perform(Actions actions) {
 void Driver::perform(SlurmChange change) {
   if (const auto* finish = std::get_if<Finish>(&change); finish != nullptr && on_finished_)
     on_finished_(finish->waited);
+  if (const auto* switched = std::get_if<Switched>(&change);
+      switched != nullptr && switched->failure.empty() && on_switched_) {
+    on_switched_(switched->job, switched->action);
+  }
   changes_.push_back(std::move(change));
   wake();
 }

@@ -13,6 +13,8 @@ struct DriverOptions {
   std::function<void(const basil::CallRecord&)> on_call{};
   /// Hears how long each ended job waited for ALPS.
   std::function<void(Duration)> on_finished{};
+  /// Hears that ALPS has switched a job out or in.
+  std::function<void(JobId, basil::SwitchAction)> on_switched{};
 };
 
 /// Feeds the core its events and performs its actions, all from the clock's loop. What one turn of
@@ -62,6 +64,7 @@ class Driver {
   SlurmPort& slurm_;
   Gate& gate_;
   std::function<void(Duration)> on_finished_;
+  std::function<void(JobId, basil::SwitchAction)> on_switched_;
   Core core_;
   GuardedTransport transport_;
   basil::Client client_;

@@ -45,7 +45,7 @@ CoreOptions configure(const RuntimeOptions& options, SlurmPort& slurm) {
 }  // namespace
 
 struct Runtime::Parts {
-  Parts(SlurmPort& port, Gate& gate, CoreOptions options, const AccountingOptions& for_accounting)
+  Parts(SlurmPort& port, Gate& gate, CoreOptions options, const RuntimeOptions& given)
       : slurm{port},
         transport{basil::make_transport(
             loop, options.settings,
@@ -57,11 +57,27 @@ struct Runtime::Parts {
                {std::move(options),
                 [this](const Signal& signal, auto done) { apkill(signal, std::move(done)); },
                 [this](const basil::CallRecord& call) { metrics.count_call(call); },
-                [this](Duration took) { metrics.count_release(took); }}},
+                [this](Duration took) { metrics.count_release(took); },
+                [this](JobId job, basil::SwitchAction action) {
+                  accounting.set_suspended(job, action == basil::SwitchAction::Out, unix_now());
+                }}},
+        capmc{connect_to_capmc(loop, driver.core().settings())},
         accounting{
-            loop, driver.client(),
+            driver.client(),
             [this](Severity severity, const std::string& text) { slurm.log(severity, text); },
-            driver.core().settings(), for_accounting} {}
+            driver.core().settings(),
+            {given.accounting_directory, given.books, capmc.get(),
+             profile_writer(given.profile_writer)}} {}
+
+  ProfileQueue::RunWriter profile_writer(const std::string& program) {
+    const auto& directory = driver.core().settings().profile_dir;
+    if (directory.empty()) return {};
+    return [this, program, directory](std::string input, TimePoint deadline, auto done) {
+      basil::run_child(
+          loop, {program, directory},
+          {std::move(input), deadline, [](std::string_view) { return true; }, std::move(done)});
+    };
+  }
 
   void every_second(const std::function<void()>& task) {
     loop.call_after(1s, [this, &task] {
@@ -116,6 +132,7 @@ struct Runtime::Parts {
   Metrics metrics;
   std::unique_ptr<basil::Transport> transport;
   Driver driver;
+  std::unique_ptr<basil::Transport> capmc;
   Accounting accounting;
   TimePoint next_metrics{};
   std::future<basil::Result<void>> metrics_write;
@@ -173,7 +190,7 @@ void Runtime::run() noexcept {
 }
 
 void Runtime::serve() {
-  Parts parts{slurm_, gate_, configure(options_, slurm_), options_.accounting};
+  Parts parts{slurm_, gate_, configure(options_, slurm_), options_};
   const auto announce = [this](Parts* current) {
     const std::lock_guard lock{mutex_};
     parts_ = current;

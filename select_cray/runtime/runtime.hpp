@@ -12,6 +12,9 @@ namespace select_cray {
 struct RuntimeOptions {
   std::string cray_conf;
   Nodes nodes;
+  Books& books;
+  std::string accounting_directory{};
+  std::string profile_writer{};
   Duration kill_wait = std::chrono::seconds{30};
   Duration suspend_grace{};
   /// Returns what is wrong with Slurm's own configuration, if anything.
@@ -19,7 +22,6 @@ struct RuntimeOptions {
   /// Tells a new Accounting of the jobs that are running.
   std::function<void(Accounting&)> restore_accounting{};
   std::function<void()> each_second{};
-  AccountingOptions accounting{};
 };
 
 /// The one thread that reads cray.conf, talks to ALPS and runs the driver, and on which all of the

@@ -126,8 +126,7 @@ constexpr cray_controller_api kApi{
     .give_up_node =
         [](job_record_t* job, node_record_t* node) {
           notify([=](FrontEndPort& current) {
-            if (const auto id = node_id_in(node->name))
-              current.gate().give_up_node(JobId{job->job_id}, *id);
+            if (const auto id = node_id_in(node->name)) current.give_up_node(*job, *id);
           });
         },
 };

@@ -1,7 +1,5 @@
 #include "select_cray/setup/sessions.hpp"
 
-#include "select_cray/accounting/capmc.hpp"
-#include "select_cray/slurm/accounting_records.hpp"
 #include "select_cray/slurm/front_end_port.hpp"
 #include "select_cray/slurm/job_environment.hpp"
 #include "select_cray/slurm/job_request.hpp"
@@ -132,7 +130,7 @@ void FrontEndPort::hand_over(JobId id, basil::Ticket ticket) {
   if (accounted) ticket.unprofiled = runtime_->accounting().unprofiled(profile_asked_by(job));
   select_cray::set_ticket(job, ticket);
   export_reservation(job, ticket.reservation);
-  if (accounted) begin_accounting(job, unix_now());
+  if (accounted) begin_accounting(job);
 }
 
 // Slurm's callback for the end of a prolog takes the locks for each job. This does the same work

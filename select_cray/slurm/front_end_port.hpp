@@ -3,7 +3,7 @@
 #include <atomic>
 
 #include "select_cray/runtime/runtime.hpp"
-#include "select_cray/slurm/records.hpp"
+#include "select_cray/slurm/slurm_books.hpp"
 #include "select_cray/slurm/victims.hpp"
 
 namespace select_cray {
@@ -23,6 +23,7 @@ class FrontEndPort final : public SlurmPort {
   bool begin(job_record_t& job);
   void check_reservation(const job_record_t& job);
   bool epilog(job_record_t& job);
+  void give_up_node(const job_record_t& job, NodeId node);
   Gate& gate() { return runtime_->gate(); }
   Victims& victims() { return victims_; }
 
@@ -56,15 +57,15 @@ class FrontEndPort final : public SlurmPort {
  private:
   void leave_prolog(job_record_t& job, bool job_has_ended);
   void hasten_unrun_jobs();
-  void begin_accounting(job_record_t& job, double start);
+  void begin_accounting(const job_record_t& job);
   void restore_accounting(Accounting& accounting);
-  bool record_energy(const Attempt& attempt);
 
   std::atomic<bool> retired_ = false;
   std::atomic<bool> sweep_posted_ = false;
   std::mutex mask_mutex_;  ///< Slurm may test jobs under read locks.
   NodeTable nodes_;
   Victims victims_;
+  SlurmBooks books_{*this};
   std::set<JobId> in_site_prolog_;  ///< Jobs that we will launch once PrologSlurmctld has ended.
   std::set<JobId> unrun_;  ///< Requeued before their launch. Only the runtime's thread uses it.
   std::shared_ptr<const HardwareTable> hardware_;

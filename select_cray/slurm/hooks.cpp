@@ -1,12 +1,11 @@
 // How FrontEndPort starts, and the hooks that are more than a call of the gate.
 #include "select_cray/setup/slurm_setup.hpp"
 
-#include "select_cray/accounting/capmc.hpp"
-#include "select_cray/slurm/accounting_records.hpp"
 #include "select_cray/slurm/configless.hpp"
 #include "select_cray/slurm/front_end_port.hpp"
 #include "select_cray/slurm/job_environment.hpp"
 #include "select_cray/slurm/job_request.hpp"
+#include "select_cray/slurm/library_directory.hpp"
 #include "select_cray/slurm/loaded_settings.hpp"
 #include "select_cray/slurm/repairs.hpp"
 #include "select_cray/slurm/sweep.hpp"
@@ -14,17 +13,14 @@
 namespace select_cray {
 namespace {
 
-std::string text_of(const char* text) { return text != nullptr ? text : ""; }
-
 bool has_required_nodes(const job_record_t& job, bitstr_t* nodes) {
   return job.details->req_node_bitmap == nullptr ||
          bit_super_set(job.details->req_node_bitmap, nodes) != 0;
 }
 
 Duration suspend_grace() {
-  const std::string key = "suspend_grace_time=";
-  const char* const found = xstrcasestr(slurm_conf.preempt_params, key.c_str());
-  return std::chrono::seconds{found != nullptr ? std::strtol(found + key.size(), nullptr, 10) : 2};
+  return std::chrono::seconds{
+      number_after("suspend_grace_time=", slurm_conf.preempt_params).value_or(2)};
 }
 
 }  // namespace
@@ -35,25 +31,26 @@ FrontEndPort::FrontEndPort(bool has_prep) {
   const auto plugstack =
       slurm_conf.plugstack != nullptr ? slurm_conf.plugstack : conf_path("plugstack.conf");
   runtime_ = std::make_unique<Runtime>(
-      *this, RuntimeOptions{
-                 .cray_conf = conf_path("cray.conf"),
-                 .nodes = nodes_.all(),
-                 .kill_wait = std::chrono::seconds{slurm_conf.kill_wait},
-                 .suspend_grace = suspend_grace(),
-                 .check_setup =
-                     [problem, plugstack] {
-                       return problem.empty() ? missing_stepd_hooks(plugstack) : problem;
-                     },
-                 .restore_accounting = [this](Accounting& fresh) { restore_accounting(fresh); },
-                 .each_second =
-                     [this] {
-                       sweep(*this, gate());
-                       hasten_unrun_jobs();
-                     },
-                 .accounting = {text_of(slurm_conf.state_save_location) + "/cray_accounting",
-                                profile_writer_path(),
-                                [this](const Attempt& attempt) { return record_energy(attempt); }},
-             });
+      *this,
+      RuntimeOptions{
+          .cray_conf = conf_path("cray.conf"),
+          .nodes = nodes_.all(),
+          .books = books_,
+          .accounting_directory = text_of(slurm_conf.state_save_location) + "/cray_accounting",
+          .profile_writer = library_directory() / "cray-profile-writer",
+          .kill_wait = std::chrono::seconds{slurm_conf.kill_wait},
+          .suspend_grace = suspend_grace(),
+          .check_setup =
+              [problem, plugstack] {
+                return problem.empty() ? missing_stepd_hooks(plugstack) : problem;
+              },
+          .restore_accounting = [this](Accounting& fresh) { restore_accounting(fresh); },
+          .each_second =
+              [this] {
+                sweep(*this, gate());
+                hasten_unrun_jobs();
+              },
+      });
   for (const auto& objection : objections_to(loaded_settings()))
     log_to_slurm(objection.refused ? Severity::Error : Severity::Info,
                  "slurm.conf: " + objection.message);
@@ -126,7 +123,11 @@ bool FrontEndPort::epilog(job_record_t& job) {
   // allow_time_to_start() has set it ahead. Slurm counts from it to repeat a kill that gets no
   // answer.
   job.time_last_active = std::min(job.time_last_active, time(nullptr));
-  runtime_->post([id, when = unix_now()](Accounting& accounting) { accounting.end(id, when); });
+  protect_recorded_tres(job);
+  runtime_->post([id, record = sacct_record_of(job), when = unix_now()](Accounting& accounting) {
+    accounting.note_record(id, record);
+    accounting.end(id, when);
+  });
   return gate().epilog(id);
 }
 
@@ -145,46 +146,65 @@ void FrontEndPort::hasten_unrun_jobs() {
   });
 }
 
-void FrontEndPort::begin_accounting(job_record_t& job, double start) {
-  runtime_->post([attempt = attempt_of(job, nodes_.ids_of(job.node_bitmap), start),
+// Slurm begins the job's next sacct record only after this hook.
+void FrontEndPort::give_up_node(const job_record_t& job, NodeId node) {
+  const JobId id{job.job_id};
+  gate().give_up_node(id, node);
+  runtime_->post([this, id](Accounting& accounting) {
+    const SlurmLock lock{Access::Read};
+    const auto* const resized = in_control() ? find_job_record(id.value()) : nullptr;
+    if (resized != nullptr && (IS_JOB_RUNNING(resized) || IS_JOB_SUSPENDED(resized)))
+      accounting.note_record(id, sacct_record_of(*resized));
+  });
+}
+
+void FrontEndPort::begin_accounting(const job_record_t& job) {
+  runtime_->post([attempt = attempt_of(job, nodes_.ids_of(job.node_bitmap), unix_now()),
                   asked = profile_asked_by(job)](Accounting& accounting) mutable {
     attempt.user = select_cray::name_of_user(attempt.uid);
-    accounting.begin(attempt, asked);
+    accounting.follow(std::move(attempt), asked);
   });
 }
 
 void FrontEndPort::restore_accounting(Accounting& accounting) {
+  struct RunningJob {
+    Attempt attempt;
+    std::optional<basil::ProfileSeries> asked;
+    bool suspended = false;
+  };
+  std::vector<RunningJob> launched;
   std::set<JobId> on_nodes;
   std::map<JobId, double> ended;
   {
     const SlurmLock lock{Access::Read};
     if (!in_control()) return;
     sweep_posted_ = false;
-    for (const JobId id : jobs_on_nodes()) {
+    for_each_job([&](const job_record_t& job) {
+      const JobId id{job.job_id};
+      if (IS_JOB_COMPLETING((&job)) || IS_JOB_FINISHED((&job)))
+        ended[id] =
+            job.end_time > 0 ? std::min(unix_now(), static_cast<double>(job.end_time)) : unix_now();
+      if (!IS_JOB_RUNNING((&job)) && !IS_JOB_SUSPENDED((&job))) return;
       on_nodes.insert(id);
-      auto& job = *find_job_record(id.value());
-      if (IS_JOB_COMPLETING((&job))) {
-        ended[id] = std::min(unix_now(), static_cast<double>(job.end_time));
-      } else if (!IS_JOB_CONFIGURING((&job)) &&
-                 ticket_of(job).value_or(basil::Ticket{}).reservation) {
-        begin_accounting(job, static_cast<double>(job.start_time));
-      }
-    }
+      const auto ticket = ticket_of(job).value_or(basil::Ticket{});
+      if (IS_JOB_CONFIGURING((&job)) || !ticket.reservation) return;
+      auto attempt = attempt_of(job, nodes_.ids_of(job.node_bitmap), sacct_record_of(job).start);
+      // Slurm remembers only when the job was last suspended or resumed.
+      attempt.metered_from = static_cast<double>(job.suspend_time);
+      launched.push_back({std::move(attempt), profile_asked_by(job), ticket.switched});
+    });
+  }
+  std::map<std::uint32_t, std::string> names;
+  for (auto& [attempt, asked, suspended] : launched) {
+    const JobId id{attempt.job};
+    const double switched_at = attempt.metered_from;
+    if (!names.contains(attempt.uid)) names[attempt.uid] = name_of_user(attempt.uid);
+    attempt.user = names[attempt.uid];
+    accounting.follow(std::move(attempt), asked);
+    accounting.set_suspended(id, suspended, switched_at);
   }
   for (const auto& [id, when] : ended) accounting.end(id, when);
   accounting.end_all_but(on_nodes);
-}
-
-bool FrontEndPort::record_energy(const Attempt& attempt) {
-  {
-    // Until the job has completed, its batch step may still end and overwrite the TRES.
-    const SlurmLock lock{Access::Read};
-    if (!in_control()) return false;
-    const auto* job = find_job_record(attempt.job);
-    if (job != nullptr && job->db_index == attempt.db_index && IS_JOB_COMPLETING(job)) return false;
-  }
-  send_energy(attempt);
-  return true;
 }
 
 }  // namespace select_cray

@@ -78,6 +78,12 @@ bool runs_before_other_prologs() {
   return first == "prep/cray" || first == "cray";
 }
 
+std::optional<long> number_after(const std::string& key, const char* parameters) {
+  const char* const found = xstrcasestr(parameters, key.c_str());
+  if (found == nullptr) return std::nullopt;
+  return std::strtol(found + key.size(), nullptr, 10);
+}
+
 std::optional<basil::Ticket> ticket_of(const job_record_t& job) {
   return basil::read_ticket(job.system_comment != nullptr ? job.system_comment : "");
 }

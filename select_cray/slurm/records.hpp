@@ -33,6 +33,11 @@ class SlurmLock {
 
 void log_to_slurm(Severity severity, const std::string& message);
 
+inline std::string text_of(const char* text) { return text != nullptr ? text : ""; }
+
+/// The value of an item such as "key=5" in one of slurm.conf's lists of parameters.
+std::optional<long> number_after(const std::string& key, const char* parameters);
+
 /// The file of this name beside slurm.conf.
 std::string conf_path(const char* name);
 

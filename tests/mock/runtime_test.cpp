@@ -6,6 +6,7 @@
 #include <atomic>
 
 #include "basil/transport/files.hpp"
+#include "tests/support/fake_books.hpp"
 #include "tests/support/fake_slurm.hpp"
 #include "tests/support/helpers.hpp"
 
@@ -19,9 +20,12 @@ class Threads : public testing::Test {
   RuntimeOptions options() {
     const std::filesystem::path socket = std::getenv("MOCK_ALPS_SOCKET");
     const auto conf = "apbasil=" + (socket.parent_path() / "apbasil").string() +
+                      " RURLog=" + scratch.write("rur.log", "") +
                       " MetricsFile=" + scratch / "metrics";
     return {.cray_conf = scratch.write("cray.conf", conf),
             .nodes = node_ids({0, 1, 2, 3}),
+            .books = books,
+            .accounting_directory = scratch / "accounting",
             .each_second = [this] { ++ticks; }};
   }
 
@@ -53,6 +57,7 @@ class Threads : public testing::Test {
 
   Scratch scratch;
   FakeSlurm slurm;
+  FakeBooks books;
   std::atomic<int> ticks = 0;
 };
 

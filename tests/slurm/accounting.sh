@@ -38,7 +38,7 @@ energy_reaches_sacct_whole_across_a_reconfigure_a_kill_and_an_outage() {
   expect_joules_near_the_mocks "$job" 2
   expect_eq "$(sacct -nXP -j "$job" -o State,DerivedExitCode)" "COMPLETED|0:0"
   expect_lacks "$(comment_of "$job")" incomplete
-  eventually prints "" ls "$CLUSTER_DIR/state/cray_accounting"
+  eventually grep -q "forget\":\[$job," "$CLUSTER_DIR/state/cray_accounting/journal"
 }
 
 # cluster: --accounting --capmc --nodes 3 --cray EnergyInterval=1
@@ -58,6 +58,10 @@ a_counter_reset_or_an_outage_is_marked_and_never_wraps_or_reads_as_zero() {
   patience=10 eventually is "$blind" COMPLETED
   patience=60 eventually mentions "energy incomplete" comment_of "$blind"
   expect_eq "$(sacct -nXP -j "$blind" -o ConsumedEnergy)" ""
+  # CAPMC keeps its samples, so the gap is closed when it answers again.
+  mock-alps fault clear
+  expect_joules_near_the_mocks "$blind" 1
+  expect_lacks "$(comment_of "$blind")" incomplete
 }
 
 # cluster: --accounting --capmc --nodes 1 --cray EnergyInterval=1 --requeue-delay 5 --mock --fault=stale:seconds=2
@@ -69,17 +73,99 @@ each_attempt_of_a_requeued_job_gets_its_own_energy_from_a_lagging_capmc() {
   expect_eq "$(sacct -nXDP -j "$job" -o State | head -n 1)" REQUEUED
 }
 
-# cluster: --capmc --nodes 1 --cray EnergyInterval=1
-a_damaged_state_file_is_set_aside_and_its_stretch_marked() {
+# cluster: --accounting --capmc --nodes 1 --cray EnergyInterval=1
+a_damaged_journal_is_kept_and_the_energy_fetched_again() {
   job=$(start_job -n1 "$until_go")
-  await_samples 3
+  await_samples 5
   cluster-daemon stop slurmctld
-  truncate -s 50 "$CLUSTER_DIR/state/cray_accounting/$job.0.json"
+  sed -i '2,$s/attempt/junk/' "$CLUSTER_DIR/state/cray_accounting/journal"
   cluster-daemon start slurmctld
-  eventually logged "$job.0.json is unusable, and is set aside"
+  eventually logged "journal is not wholly usable"
   touch go
-  eventually logged "job $job: .*energy incomplete"
-  test -s "$CLUSTER_DIR/state/cray_accounting/$job.0.json.damaged"
+  expect_joules_near_the_mocks "$job" 1
+  grep -q junk "$CLUSTER_DIR/state/cray_accounting/journal.damaged"
+}
+
+all_figures() { sacct -anDP -S 2000-01-01 -o JobID,ConsumedEnergyRaw,SystemComment; }
+has_joules_on_rows() { [[ $(sacct -nXDP -j "$1" -o ConsumedEnergyRaw | grep -c '^[1-9]') == "$2" ]]; }
+# A later job's end has reached slurmdbd, and so has all that slurmctld queued as it started.
+await_slurmdbd() {
+  local marker
+  marker=$(submit -N1 true)
+  eventually has_joules "$marker"
+}
+
+# cluster: --accounting --capmc --backup --nodes 7 --cray EnergyInterval=1 --slurm SlurmctldTimeout=5
+finished_jobs_keep_their_energy_through_a_reconfigure_a_kill_and_a_takeover() {
+  completed=$(submit 'aprun sleep 2')
+  failed=$(submit 'aprun sleep 2; exit 3')
+  cancelled=$(start_job "$until_go")
+  requeued=$(start_job "$until_go")
+  resized=$(start_job -N2 -n2 --no-kill "$until_go")
+  await_samples 3
+  scancel "$cancelled"
+  scontrol requeuehold "$requeued"
+  scontrol update NodeName="$(scontrol show hostnames "$(job_field "$resized" NodeList)" | tail -n 1)" State=DOWN Reason=test
+  await_samples 3
+  touch go
+  for job in "$completed" "$failed" "$cancelled" "$requeued"; do eventually has_joules "$job"; done
+  eventually has_joules_on_rows "$resized" 2
+  eventually prints 5 eval 'sacct -nDP -S 2000-01-01 -o State | grep -c "?"'
+  figures() { all_figures | grep -E "^($completed|$failed|$cancelled|$requeued|$resized)[|.]"; }
+  before=$(figures)
+  expect_eq "$(grep -c 'ALPS/1 reservation=[1-5]$' <<<"$before")" 6
+
+  scontrol reconfigure
+  await_slurmdbd
+  expect_eq "$(figures)" "$before"
+  cluster-daemon kill slurmctld
+  cluster-daemon start slurmctld
+  await_slurmdbd
+  expect_eq "$(figures)" "$before"
+  scontrol takeover
+  await_slurmdbd
+  expect_eq "$(figures)" "$before"
+  scontrol update NodeName="$(sinfo -h -t down -o %N)" State=RESUME
+}
+
+# cluster: --accounting --capmc --rur --nodes 1 --cray EnergyInterval=1
+energy_and_steps_outlast_an_outage_of_slurmdbd_in_which_slurmctld_is_killed() {
+  job=$(start_job "$until_go; aprun sh -c 'exit 4'")
+  eventually mentions RUNNING sacct -nP -j "$job.0" -o State
+  cluster-daemon stop slurmdbd
+  touch go
+  eventually is "$job" FAILED
+  eventually mentions energy= job_field "$job" tres-alloc
+  await_saved_state "$(submit --hold true)"
+  cluster-daemon kill slurmctld
+  cluster-daemon start slurmdbd
+  cluster-daemon start slurmctld
+  expect_joules_near_the_mocks "$job" 1
+  expect_eq "$(sacct -nP -j "$job.0,$job.1" -o State,ExitCode | xargs)" "COMPLETED|0:0 FAILED|4:0"
+}
+
+# cluster: --accounting --capmc --nodes 1 --cray EnergyInterval=30
+a_suspended_job_is_not_charged_for_the_job_that_runs_meanwhile() {
+  first=$(start_job "$until_go")
+  scontrol suspend "$first"
+  second=$(submit 'aprun sleep 5')
+  expect_joules_near_the_mocks "$second" 1
+  scontrol resume "$first"
+  touch go
+  eventually has_joules "$first"
+  ran=$(($(time_of "$first" claim-ended) - $(time_of "$first" claimed) - $(time_of "$first" resumed) + $(time_of "$first" suspended)))
+  expect_true "$(joules_of "$first") >= $ran * 300 / 1000 - 450 && $(joules_of "$first") <= $ran * 300 / 1000 + 450"
+  expect_lacks "$(comment_of "$first")" incomplete
+}
+
+# cluster: --capmc --nodes 1 --cray EnergyInterval=1
+salps_status_shows_a_running_jobs_energy_so_far() {
+  job=$(start_job "$until_go")
+  so_far() { salps status "$job" --json | jq '.entries[0].joules // 0'; }
+  has_passed() { (($(so_far) > $1)); }
+  eventually has_passed 0
+  eventually has_passed "$(so_far)"
+  expect_has "$(salps status "$job")" "Job $job: energy so far "
 }
 
 # cluster: --capmc --nodes 1
@@ -104,13 +190,14 @@ a_profile_has_power_energy_and_apruns_and_is_written_only_when_asked_for() {
   eventually test -e "$file"
   expect_eq "$(find profiles -type f)" "$file"
   expect_has "$(values_in -d /apruns "$file")" " sh"
-  expect_eq "$(values_in -a /power/units "$file") $(values_in -a /energy/units "$file") $(values_in -a /format_version "$file")" "W J 1"
+  expect_eq "$(values_in -a /power/units "$file") $(values_in -a /energy/units "$file") $(values_in -a /format_version "$file")" "W J 2"
   expect_true "$(values_in -d /power "$file" | xargs -n 1 | grep -c '^\(29[89]\|30[01]\)') >= 6"
   expect_has "$(<"$job.out")" "no profile is recorded for lustre,network"
   expect_lacks "$(<"$plain.out")" profile
+  expect_eq "$(salps profile "$file" --json | jq -c '[(.nodes | length), .apruns[0].command, .apruns[0].job_joules > 1000]')" '[2,"sh",true]'
 }
 
-# cluster: --nodes 1 --cray ProfileHDF5Default=Task
+# cluster: --nodes 1 --cray ProfileHDF5Default=All
 a_profile_waits_for_a_missing_directory_and_follows_a_changed_one() {
   reconfigure_with "ProfileHDF5Dir=$PWD/missing"
   job=$(submit 'aprun sleep 2')
@@ -121,6 +208,7 @@ a_profile_waits_for_a_missing_directory_and_follows_a_changed_one() {
   eventually test -e "$(profile_of "$job")"
   expect_has "$(values_in -d /apruns "$(profile_of "$job")")" sleep
   expect_eq "$(find profiles -type f | wc -l)" 1
+  expect_lacks "$(<"$job.out")" profile
 }
 
 # cluster: --nodes 1
@@ -188,5 +276,21 @@ a_profile_stays_under_its_cap_when_every_part_is_full() {
     "$build_dir/lib/slurm-alps/cray-profile-writer" .
   file=$(id -un)/7.2.h5
   expect_true "$(stat -c %s "$file") <= 32768"
-  expect_eq "$(values_in -a /thinned_by "$file") $(values_in -a /apruns_dropped "$file")" "4 5"
+  expect_eq "$(values_in -a /thinned_by "$file") $(values_in -a /apruns_dropped "$file")" "4 54"
+}
+
+# plain:
+salps_profile_reads_the_first_releases_files_and_names_what_is_wrong_with_others() {
+  gunzip <"$project_dir/tests/slurm/profile-version-1.h5.gz" >old.h5
+  expect_eq "$(values_in -a /format_version old.h5)" 1
+  expect_eq "$(salps profile old.h5 --plot old.svg --json | jq -c '[.joules, .nodes[1].joules, (.apruns[] | .command, .seconds, .exit_code, .job_joules)]')" \
+    '[4000,1000,"<a&b>",4,null,1600]'
+  expect_has "$(salps profile old.h5)" "Energy: 4000 J"
+  expect_has "$(<old.svg)" "&#60;a&#38;b&#62;"
+  head -c 3000 old.h5 >cut.h5
+  expect_failure 1 "cut short or damaged" salps profile cut.h5
+  expect_failure 1 "not an HDF5 file" salps profile old.svg
+  expect_failure 1 "No such file" salps profile none.h5
+  expect_failure 1 "cannot write none/x.svg" salps profile old.h5 --plot none/x.svg
+  expect_failure 2 "would be lost" salps profile old.h5 --plot ./old.h5
 }

@@ -1,0 +1,149 @@
+#include "select_cray/accounting/apruns.hpp"
+
+#include <algorithm>
+
+#include "basil/protocol/text.hpp"
+
+namespace select_cray {
+namespace {
+
+/// How far the clock that stamps RUR's records may be from ours.
+constexpr std::int64_t kClockSkew = 300;
+
+std::string name_of(std::string_view command) {
+  return basil::printable(command.substr(command.rfind('/') + 1));
+}
+
+// A list does not say where an application runs. Without -N, ALPS fills the CPUs that the
+// reservation has on each node, and the reservation's placeholder shows how many those are.
+std::uint32_t count_nodes(const basil::Application& application, const basil::Reservation& listed,
+                          std::uint32_t job_nodes) {
+  std::uint32_t node_cpus = 0;
+  for (const auto& other : listed.applications) {
+    if (!other.is_placeholder()) continue;
+    for (const auto& part : other.commands)
+      node_cpus = std::max(node_cpus, part.per_node * std::max(part.depth, 1U));
+  }
+  std::uint64_t nodes = 0;
+  for (const auto& command : application.commands) {
+    const std::uint64_t per_node =
+        command.per_node > 0 ? command.per_node : node_cpus / std::max(command.depth, 1U);
+    nodes += per_node > 0 ? (command.width + per_node - 1) / per_node : command.width;
+  }
+  return static_cast<std::uint32_t>(std::min<std::uint64_t>(nodes, job_nodes));
+}
+
+void take_shape(Aprun& aprun, const basil::Application& application,
+                const basil::Reservation& listed, const JobExtent& job) {
+  for (const auto& command : application.commands) {
+    aprun.width += command.width;
+    aprun.cpus += command.width * std::max(command.depth, 1U);
+  }
+  if (aprun.nodes == 0) aprun.nodes = count_nodes(application, listed, job.nodes);
+  if (aprun.command.empty() && !application.commands.empty())
+    aprun.command = name_of(application.commands.front().name);
+  if (!aprun.timed) {
+    const auto latest = aprun.reported ? aprun.end : job.end;
+    aprun.start = std::min(std::max(application.time_stamp.value_or(latest), job.start), latest);
+  }
+}
+
+bool take_times(Aprun& aprun, const RurRecord& record, const JobExtent& job) {
+  if (aprun.timed || !record.start || !record.stop) return false;
+  const auto [start, stop] = unix_times(*record.start, *record.stop, job.end);
+  if (start > stop || start < job.start - kClockSkew || start > job.end + kClockSkew) return false;
+  aprun.start = start;
+  aprun.end = stop;
+  return aprun.timed = true;
+}
+
+}  // namespace
+
+Aprun* Apruns::find_or_admit(std::uint64_t apid) {
+  if (const auto known = all_.find(apid); known != all_.end()) return &known->second;
+  const bool is_new = apid > tally.newest_apid;
+  tally.newest_apid = std::max(tally.newest_apid, apid);
+  if (all_.size() >= tally.limit) {
+    tally.dropped += is_new ? 1 : 0;
+    return nullptr;
+  }
+  return &all_.emplace(apid, Aprun{apid, static_cast<std::uint32_t>(all_.size())}).first->second;
+}
+
+Apids Apruns::follow(const basil::Reservation& listed, const JobExtent& job) {
+  std::map<std::uint64_t, const basil::Application*> by_apid;
+  for (const auto& application : listed.applications) {
+    if (!application.is_placeholder()) by_apid[application.id.value()] = &application;
+  }
+  Apids changed;
+  auto missing = std::exchange(running_, {});
+  for (const auto& [apid, application] : by_apid) {
+    auto* const aprun = find_or_admit(apid);
+    if (aprun == nullptr) continue;
+    const bool was_running = missing.erase(apid) > 0;
+    if (aprun->first_seen == 0 || (!aprun->reported && !was_running)) changed.push_back(apid);
+    if (aprun->first_seen == 0) {
+      aprun->first_seen = job.end;
+      take_shape(*aprun, *application, listed, job);
+    }
+    aprun->last_seen = job.end;
+    if (aprun->reported) continue;
+    aprun->end = 0;
+    running_.insert(apid);
+  }
+  for (const auto apid : missing) {
+    all_.at(apid).end = job.end;
+    changed.push_back(apid);
+  }
+  for (const auto apid : changed) all_.at(apid).delivered = false;
+  return changed;
+}
+
+// The first record of each kind counts, so a line that is read twice changes nothing.
+Apids Apruns::add(const RurRecord& record, const JobExtent& job) {
+  auto* const aprun = find_or_admit(record.apid);
+  if (aprun == nullptr) return {};
+  bool changed = !std::exchange(aprun->reported, true);
+  if (changed) {
+    running_.erase(record.apid);
+    if (aprun->end == 0) aprun->end = job.end;
+    if (aprun->first_seen == 0) {
+      aprun->command = name_of(record.command);
+      aprun->start = aprun->end;
+      if (job.nodes == 1) aprun->nodes = 1;
+    }
+  }
+  if (take_times(*aprun, record, job)) changed = true;
+  if (record.stats && !aprun->stats) {
+    aprun->stats = record.stats;
+    changed = true;
+  }
+  if (record.joules && !aprun->joules) {
+    aprun->joules = record.joules;
+    if (record.nodes > 0) aprun->nodes = std::min(record.nodes, job.nodes);
+    changed = true;
+  }
+  if (!changed) return {};
+  aprun->delivered = false;
+  return {record.apid};
+}
+
+Apids Apruns::end_all(std::int64_t when) {
+  Apids changed{running_.begin(), running_.end()};
+  running_.clear();
+  for (const auto apid : changed) {
+    auto& aprun = all_.at(apid);
+    aprun.end = std::max(when, aprun.start);
+    aprun.delivered = false;
+  }
+  return changed;
+}
+
+void Apruns::put(Aprun aprun) {
+  const auto apid = aprun.apid;
+  running_.erase(apid);
+  if (aprun.end == 0) running_.insert(apid);
+  all_.insert_or_assign(apid, std::move(aprun));
+}
+
+}  // namespace select_cray

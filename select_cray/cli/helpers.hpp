@@ -1,0 +1,19 @@
+// The programs that salps runs for what needs Slurm's library or HDF5.
+#pragma once
+
+#include "basil/protocol/error.hpp"
+#include "basil/transport/event_loop.hpp"
+
+namespace select_cray::cli {
+
+/// They lie with the plugins. `purpose` completes "it cannot".
+basil::Result<std::string> find_helper(const std::string& name, const std::string& purpose);
+
+struct Output {
+  std::string text;
+  basil::Result<std::string> ending{};
+};
+
+Output output_of(basil::EventLoop& loop, const std::vector<std::string>& command);
+
+}  // namespace select_cray::cli

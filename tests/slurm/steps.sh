@@ -1,0 +1,114 @@
+# shellcheck shell=bash disable=SC2016,SC2154
+# Apruns as steps in sacct, and the way from a reservation to its job.
+
+# steps_of JOB FIELDS: those of its numbered steps, on one line.
+steps_of() { sacct -nDP --noconvert -j "$1" -o "JobID,$2" | sed -n 's/^[0-9_]*\.[0-9][0-9]*|//p' | paste -sd ' '; }
+has_steps() { [[ $(steps_of "$1" State | wc -w) == "$2" && $(steps_of "$1" State) != *RUNNING* ]]; }
+until_exists() { echo "sh -c 'until [ -e $1 ]; do sleep 0.2; done'"; }
+
+# cluster: --accounting --nodes 3
+without_rur_each_listed_aprun_and_srun_is_a_step_whose_outcome_is_unknown() {
+  cp /bin/sh solver
+  job=$(submit -N3 -n6 "aprun -n 4 -N 2 $(until_exists first); srun -n 6 ./solver -c 'until [ -e second ]; do sleep 0.2; done; exit 1'; true")
+  eventually prints RUNNING steps_of "$job" State
+  scontrol reconfigure
+  touch first
+  eventually prints "? RUNNING" steps_of "$job" State
+  touch second
+  eventually prints "? ?" steps_of "$job" State
+  expect_eq "$(steps_of "$job" JobName,NTasks,NNodes,State,ExitCode,ConsumedEnergy)" "sh|4|2|?|| solver|6|3|?||"
+  expect_eq "$(steps_of "$job" SubmitLine)" "ALPS apid=1002 reservation=1 ALPS apid=1003 reservation=1"
+  eventually prints "COMPLETED|0:0|ALPS/1 reservation=1" sacct -nXP -j "$job" -o State,DerivedExitCode,SystemComment
+  expect_eq "$(sacct -j "$job" --json | jq '.jobs[0].steps | length')" 3
+}
+
+steps_have_what_rur_measured() {
+  mkdir profiles
+  reconfigure_with "ProfileHDF5Dir=$PWD/profiles"
+  name="a', plugin:energy [\\"
+  cp /bin/true "$name"
+  cat >script <<'SCRIPT'
+aprun ./a\'*
+aprun -n 2 -N 1 sleep 3
+aprun awk 'BEGIN { for (i = 0; i < 1000000; i++) kept[i] = i; exit 3 }'
+aprun sh -c 'kill -9 $$'
+true
+SCRIPT
+  job=$(submit -N2 --profile=energy '. ./script')
+  eventually prints "$name|COMPLETED|0:0 sleep|COMPLETED|0:0 awk|FAILED|3:0 sh|CANCELLED|0:9" steps_of "$job" JobName,State,ExitCode
+  IFS='|' read -r tasks nodes seconds joules < <(sacct -nP -j "$job.1" -o NTasks,NNodes,ElapsedRaw,ConsumedEnergyRaw)
+  expect_true "$tasks == 2 && $nodes == 2 && $seconds >= 3 && $joules >= 1800 && $joules <= 600 * ($seconds + 1)"
+  IFS='|' read -r memory cpu < <(sacct -nP --noconvert -j "$job.2" -o MaxRSS,TotalCPU)
+  expect_true "${memory%K} > 10000000"
+  [[ $cpu != 00:00:00 ]] || fail "no CPU time"
+  total=$(($(steps_of "$job" ConsumedEnergyRaw | tr ' ' +)))
+  eventually prints "$total|3:0" sacct -nXP -j "$job" -o ConsumedEnergyRaw,DerivedExitCode
+
+  summary() { salps profile "profiles/$CLUSTER_USER/$job.0.h5" --json | jq -c '[.joules, .apruns[].exit_code, .apruns[2].max_rss_kb > 10000]'; }
+  eventually prints "[$total,0,0,3,0,true]" summary
+  expect_lacks "$(<"$job.out")" profile
+}
+
+# cluster: --accounting --rur --nodes 2
+rur_gives_steps_their_outcome_usage_and_energy() { steps_have_what_rur_measured; }
+
+# cluster: --accounting --rur --mock --rur-lists --nodes 2
+so_does_rur_in_its_other_spelling() { steps_have_what_rur_measured; }
+
+# cluster: --accounting --rur --nodes 1
+no_record_is_lost_or_doubled_by_rotation_truncation_restarts_or_bad_lines() {
+  job=$(submit 'for round in 1 2 3 4; do until [ -e $round ]; do sleep 0.1; done; aprun sh -c "exit $round"; touch $round.done; done; true')
+  round() { touch "$1" && eventually test -e "$1.done"; }
+  round 1
+  eventually has_steps "$job" 1
+  await_saved_state "$job"
+  cluster-daemon kill slurmctld
+  round 2
+  mv "$MOCK_RUR_LOG" "$MOCK_RUR_LOG.1"
+  (umask 022 && echo 'uid: 0, apid: nonsense' >"$MOCK_RUR_LOG")
+  round 3
+  cluster-daemon start slurmctld
+  eventually has_steps "$job" 3
+  : >"$MOCK_RUR_LOG"
+  round 4
+  eventually prints "1:0 2:0 3:0 4:0" steps_of "$job" ExitCode
+  logged "RURLog: passing over 1 bad lines.*nonsense"
+}
+
+# cluster: --accounting --rur --nodes 1
+a_log_that_others_can_write_is_refused_until_that_is_mended() {
+  expect_has "$(salps check)" "only its owner can write it"
+  chmod o+w "$MOCK_RUR_LOG"
+  expect_has "$(salps check || true)" "writable by others"
+  job=$(submit 'aprun sleep 3')
+  eventually prints "?" steps_of "$job" State
+  logged "RURLog: .*rur.log is refused: it is writable by others"
+  chmod o-w "$MOCK_RUR_LOG"
+  eventually prints "COMPLETED|0:0" steps_of "$job" State,ExitCode
+}
+
+# cluster: --accounting --rur --nodes 1 --slurm MaxStepCount=2000
+thousands_of_apruns_become_steps_up_to_max_step_count() {
+  job=$(start_job "aprun $(until_exists go)")
+  eventually prints RUNNING steps_of "$job" State
+  seq 5001 8000 | awk -v opening="uid: $(id -u "$CLUSTER_USER"), apid: %d, jobid: $job, cmdname: /x/a.out, plugin:" '{
+    printf opening "energy [\"energy_used\", 1]\n", $1
+    printf opening "taskstats {\"exitcode:signal\": [\"0:0\"]}\n", $1 }' >>"$MOCK_RUR_LOG"
+  touch go
+  patience=120 eventually has_steps "$job" 2000
+  has_all_energy() { (($(sacct -nXP -j "$job" -o ConsumedEnergyRaw) + 0 == $(sacct -nP -j "$job.0" -o ConsumedEnergyRaw) + 3000)); }
+  eventually has_all_energy
+}
+
+# cluster: --accounting --nodes 3 --requeue-delay 5
+each_attempt_and_array_task_keeps_its_own_reservation_id() {
+  array=$(submit --array=1-3 "aprun $(until_exists go)")
+  eventually has_at_least 3 applications
+  scontrol requeue "${array}_3"
+  eventually mentions reservation=4 sacct -nXP -j "${array}_3" -o SystemComment
+  touch go
+  eventually queue_is_empty
+  made=$(mock-alps events --json | jq -r 'select(.event == "reserved") | "\(.batch_id)|ALPS/1 reservation=\(.reservation)|0:0"' | sort)
+  recorded() { sacct -nXDP -j "$array" -o JobIDRaw,SystemComment,DerivedExitCode | sort; }
+  eventually prints "$made" recorded
+}
