@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Fetches and builds an unpatched Slurm 24.11 with front-end mode, once, outside the checkout.
+# Fetches and builds an unpatched Slurm 24.11, once for each mode, outside the checkout.
 # shellcheck disable=SC2154  # cache_dir comes from common.sh
 
 slurm_release=24.11.5
@@ -40,10 +40,12 @@ copy_slurm() {
 }
 
 compile_slurm() {
-  local home=$1
+  local home=$1 mode=$2 options=()
+  # Login-node mode gets a Slurm as distributions build it.
+  [[ $mode == login-nodes ]] || options=(--enable-front-end --enable-multiple-slurmd)
   mkdir "$home/build"
   quietly "$home/log" env -C "$home/build" ../source/configure --prefix="$home/install" \
-    --enable-front-end --enable-multiple-slurmd --with-munge --disable-debug --disable-slurmrestd \
+    "${options[@]}" --with-munge --disable-debug --disable-slurmrestd \
     --disable-x11 --disable-pam --disable-sview --disable-static --without-hdf5
   quietly "$home/log" make -C "$home/build/src" -j"$(nproc)"
   quietly "$home/log" make -C "$home/build/src" -j"$(nproc)" install
@@ -53,16 +55,17 @@ check_slurm_source() {
   [[ -f $1/META && -x $1/configure ]] || die_of_usage "$1 is not a Slurm source tree"
   local release
   release=$(awk '$1 == "Major:" { major = $2 } $1 == "Minor:" { print major "." $2 }' "$1/META")
-  [[ $release == 24.11 ]] || die_of_usage "$1 holds Slurm $release; the plugins need 24.11"
+  [[ $release == 24.11 ]] || die_of_usage "$1 holds Slurm $release; this builds only 24.11. Build it yourself, and use --slurm-build"
 }
 
-# provide_slurm [SOURCE]: prints a directory with source/, build/ and install/ in it.
+# provide_slurm front-end|login-nodes [SOURCE]: prints a directory with build/ and install/ in it.
 provide_slurm() {
-  local source=${1:-} home=$cache_dir/slurm-$slurm_release
+  local mode=$1 source=${2:-} home=$cache_dir/slurm-$slurm_release
   if [[ -n $source ]]; then
     check_slurm_source "$source"
     home=$cache_dir/slurm-site-$({ realpath "$source" && cat "$source/META"; } | sha256sum | cut -c-12)
   fi
+  [[ $mode == front-end ]] || home+=-$mode
   mkdir -p "$cache_dir"
   (
     flock 9
@@ -71,7 +74,7 @@ provide_slurm() {
     rm -rf "$home"
     mkdir "$home"
     if [[ -n $source ]]; then copy_slurm "$home" "$source"; else fetch_slurm "$home"; fi
-    compile_slurm "$home"
+    compile_slurm "$home" "$mode"
     touch "$home/complete"
   ) 9>"$home.lock" || exit
   echo "$home"

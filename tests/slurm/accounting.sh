@@ -105,13 +105,16 @@ finished_jobs_keep_their_energy_through_a_reconfigure_a_kill_and_a_takeover() {
   await_samples 3
   scancel "$cancelled"
   scontrol requeuehold "$requeued"
-  scontrol update NodeName="$(scontrol show hostnames "$(job_field "$resized" NodeList)" | tail -n 1)" State=DOWN Reason=test
+  lost=$(scontrol show hostnames "$(job_field "$resized" NodeList)" | tail -n 1)
+  scontrol update NodeName="$lost" State=DRAIN Reason=test
+  scontrol update NodeName="$lost" State=DOWN Reason=test
   await_samples 3
   touch go
   for job in "$completed" "$failed" "$cancelled" "$requeued"; do eventually has_joules "$job"; done
   eventually has_joules_on_rows "$resized" 2
   eventually prints 5 eval 'sacct -nDP -S 2000-01-01 -o State | grep -c "?"'
   figures() { all_figures | grep -E "^($completed|$failed|$cancelled|$requeued|$resized)[|.]"; }
+  scontrol update NodeName="$lost" State=RESUME
   before=$(figures)
   expect_eq "$(grep -c 'ALPS/1 reservation=[1-5]$' <<<"$before")" 6
 
@@ -125,7 +128,6 @@ finished_jobs_keep_their_energy_through_a_reconfigure_a_kill_and_a_takeover() {
   scontrol takeover
   await_slurmdbd
   expect_eq "$(figures)" "$before"
-  scontrol update NodeName="$(sinfo -h -t down -o %N)" State=RESUME
 }
 
 # cluster: --accounting --capmc --rur --nodes 1 --cray EnergyInterval=1

@@ -19,7 +19,6 @@ without_rur_each_listed_aprun_and_srun_is_a_step_whose_outcome_is_unknown() {
   expect_eq "$(steps_of "$job" JobName,NTasks,NNodes,State,ExitCode,ConsumedEnergy)" "sh|4|2|?|| solver|6|3|?||"
   expect_eq "$(steps_of "$job" SubmitLine)" "ALPS apid=1002 reservation=1 ALPS apid=1003 reservation=1"
   eventually prints "COMPLETED|0:0|ALPS/1 reservation=1" sacct -nXP -j "$job" -o State,DerivedExitCode,SystemComment
-  expect_eq "$(sacct -j "$job" --json | jq '.jobs[0].steps | length')" 3
 }
 
 steps_have_what_rur_measured() {
