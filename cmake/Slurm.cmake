@@ -7,15 +7,9 @@ endif()
 
 file(STRINGS ${SLURM_BUILD_DIR}/config.h slurm_version REGEX "define SLURM_VERSION_STRING")
 string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" slurm_version "${slurm_version}")
-if(NOT slurm_version MATCHES "^24\\.11\\.")
-  message(FATAL_ERROR "${SLURM_BUILD_DIR} holds Slurm ${slurm_version}, and the plugins need 24.11. "
-                      "They use Slurm's internal structures, which change with every release, "
-                      "and 25.05 dropped the front-end mode that ALPS needs.")
-endif()
-file(STRINGS ${SLURM_BUILD_DIR}/config.h front_end REGEX "^#define HAVE_FRONT_END 1")
-if(NOT front_end)
-  message(FATAL_ERROR "The Slurm in ${SLURM_BUILD_DIR} was configured without --enable-front-end, "
-                      "which ALPS needs because no slurmd runs on a compute node.")
+if(NOT slurm_version MATCHES "^(24\\.11|26\\.05)\\.")
+  message(FATAL_ERROR "${SLURM_BUILD_DIR} holds Slurm ${slurm_version}, and the plugins need 24.11 or 26.05. "
+                      "They use Slurm's internal structures, which change with every release.")
 endif()
 
 file(STRINGS ${SLURM_BUILD_DIR}/Makefile slurm_source_dir REGEX "^top_srcdir = ")
@@ -37,6 +31,7 @@ if(NOT SLURM_LIBRARY)
 endif()
 
 add_library(slurm_headers INTERFACE)
+target_compile_definitions(slurm_headers INTERFACE _GNU_SOURCE)
 target_include_directories(slurm_headers SYSTEM INTERFACE ${SLURM_BUILD_DIR} ${slurm_source_dir})
 
 # slurm_alps_plugin(NAME "SYMBOL;..." SOURCE...): a module that exports only those symbols.

@@ -52,7 +52,7 @@ if(TARGET slurm_headers)
   # All that a host needs on which users only submit and watch jobs.
   install(TARGETS select_cray spank_cray cli_filter_cray
           DESTINATION ${CMAKE_INSTALL_LIBDIR}/slurm-alps COMPONENT submit)
-  set(plugins "the plugins for Slurm ${slurm_version}, configured with --enable-front-end")
+  set(plugins "the plugins for Slurm ${slurm_version}")
 else()
   set(plugins "no plugins, since it was built without Slurm")
 endif()
@@ -70,7 +70,7 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_SECTION admin)
 
 # libcurl is loaded on first use, so dpkg-shlibdeps cannot see it. Slurm is no dependency, because
-# no distribution packages 24.11 in front-end mode; "salps check" compares the versions.
+# many sites build their own; "salps check" compares the versions.
 set(CPACK_DEBIAN_SLURM_PACKAGE_NAME slurm-alps)
 set(CPACK_DEBIAN_SLURM_PACKAGE_DEPENDS "libcurl4 (>= 7.80)")
 set(CPACK_DEBIAN_SLURM_DESCRIPTION "Holds salps, basilctl and ${plugins}.")

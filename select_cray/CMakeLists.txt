@@ -42,20 +42,22 @@ endif()
 
 if(TARGET slurm_headers)
   slurm_alps_plugin(select_cray "select_p_*;plugin_*;init;fini" slurm/select_cray.c slurm/load_controller.c)
-  slurm_alps_plugin(prep_cray "prep_p_*;plugin_*" slurm/prep_cray.c slurm/load_controller.c)
+  slurm_alps_plugin(prep_cray "prep_p_*;plugin_*;init;fini" slurm/prep_cray.c slurm/load_controller.c)
   slurm_alps_plugin(cray_controller "cray_controller"
-    slurm/configless.cpp slurm/cray_controller.cpp
-    slurm/front_end_port.cpp slurm/hooks.cpp
-    slurm/job_environment.cpp slurm/job_request.cpp slurm/loaded_settings.cpp slurm/records.cpp
-    slurm/repairs.cpp slurm/slurm_books.cpp slurm/sweep.cpp slurm/victims.cpp)
+    slurm/configless.cpp slurm/cray_controller.cpp slurm/hooks.cpp slurm/job_environment.cpp
+    slurm/job_request.cpp slurm/loaded_settings.cpp slurm/login_node_port.cpp slurm/login_seat.cpp
+    slurm/records.cpp slurm/slurm_books.cpp slurm/slurmctld_port.cpp slurm/sweep.cpp slurm/victims.cpp)
+  if(slurm_version VERSION_LESS 25.05)
+    target_sources(cray_controller PRIVATE slurm/front_end_port.cpp)
+  endif()
   target_link_libraries(cray_controller PRIVATE cray_runtime cray_setup fmt::fmt)
 
   slurm_alps_program(cray-slurm-query slurm/slurm_query.cpp slurm/loaded_settings.cpp)
-  target_link_libraries(cray-slurm-query PRIVATE slurm_headers ${SLURM_LIBRARY} nlohmann_json::nlohmann_json)
+  target_link_libraries(cray-slurm-query PRIVATE cray_setup slurm_headers ${SLURM_LIBRARY} nlohmann_json::nlohmann_json)
   set_target_properties(cray-slurm-query PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}
                         INSTALL_RPATH ${slurm_library_dir} BUILD_WITH_INSTALL_RPATH ON)
 
-  slurm_alps_plugin(cli_filter_cray "cli_filter_p_*;plugin_*" slurm/cli_filter_cray.c)
+  slurm_alps_plugin(cli_filter_cray "cli_filter_p_*;plugin_*;init;fini" slurm/cli_filter_cray.c)
   slurm_alps_plugin(cray_srun "cray_srun" slurm/cray_srun.cpp)
   target_link_libraries(cray_srun PRIVATE srun_logic)
   # aprun copies it to the compute nodes, whose system has none of our libraries.

@@ -12,6 +12,7 @@
 // clang-format on
 
 #include "stepd_hooks/controller_calls.h"
+#include "basil/slurm/versions.h"
 
 /* How Slurm's private struct spank_handle begins. SPANK's own calls do not give a step's usage. */
 struct spank_handle_start {
@@ -26,6 +27,9 @@ static stepd_step_rec_t* step_of(spank_t spank) {
   const struct spank_handle_start* handle = (const struct spank_handle_start*)spank;
   return handle->magic == kSpankMagic ? handle->step : NULL;
 }
+
+void* step_record_of(spank_t spank) { return step_of(spank); }
+const size_t step_record_size = sizeof(stepd_step_rec_t);
 
 static int64_t now_ms(void) {
   struct timespec now;
@@ -78,7 +82,8 @@ static bool tell_controller(uint16_t type, void* data, int patience_ms, int* cod
 }
 
 bool load_job(uint32_t job_id, int patience_ms, struct cray_job_record* record) {
-  job_id_msg_t request = {.job_id = job_id, .show_flags = SHOW_ALL | SHOW_LOCAL};
+  job_id_msg_t request = {.show_flags = SHOW_ALL | SHOW_LOCAL};
+  NAME_JOB_IN(request, job_id);
   slurm_msg_t reply;
   if (!ask_controller(REQUEST_JOB_INFO_SINGLE, &request, patience_ms, &reply)) return false;
   job_info_msg_t* jobs = reply.msg_type == RESPONSE_JOB_INFO ? reply.data : NULL;
@@ -87,7 +92,7 @@ bool load_job(uint32_t job_id, int patience_ms, struct cray_job_record* record) 
   /* The id of an array's last task fetches the whole array. */
   for (uint32_t index = 0; jobs && index < jobs->record_count; ++index) {
     const slurm_job_info_t* job = &jobs->job_array[index];
-    if (job->job_id != job_id) continue;
+    if (JOB_ID_IN(*job) != job_id) continue;
     record->running = IS_JOB_RUNNING(job) || IS_JOB_SUSPENDED(job);
     record->configuring = IS_JOB_CONFIGURING(job);
     record->age_seconds = jobs->last_update - job->start_time;
@@ -101,7 +106,8 @@ bool load_job(uint32_t job_id, int patience_ms, struct cray_job_record* record) 
 }
 
 bool requeue_job(uint32_t job_id, int patience_ms) {
-  requeue_msg_t request = {.job_id = job_id, .flags = JOB_RUNNING};
+  requeue_msg_t request = {.flags = JOB_RUNNING};
+  NAME_JOB_IN(request, job_id);
   int code = SLURM_SUCCESS;
   if (!tell_controller(REQUEST_JOB_REQUEUE, &request, patience_ms, &code)) return false;
   if (code != SLURM_SUCCESS)
@@ -110,7 +116,8 @@ bool requeue_job(uint32_t job_id, int patience_ms) {
 }
 
 void ask_if_ready(uint32_t job_id, int patience_ms) {
-  job_id_msg_t request = {.job_id = job_id};
+  job_id_msg_t request = {0};
+  NAME_JOB_IN(request, job_id);
   slurm_msg_t reply;
   /* Each of the replies holds only a return code. */
   if (ask_controller(REQUEST_JOB_READY, &request, patience_ms, &reply))
@@ -125,11 +132,11 @@ bool report_script_end(spank_t spank, int patience_ms) {
     return true;
   complete_batch_script_msg_t request = {
       .jobacct = step->jobacct,
-      .job_id = step->step_id.job_id,
       .job_rc = step->oom_error ? SIG_OOM : (uint32_t)step->task[0]->estatus,
       .node_name = step->node_name,
       .user_id = step->uid,
   };
+  NAME_JOB_IN(request, step->step_id.job_id);
   int code = SLURM_SUCCESS;
   return tell_controller(REQUEST_COMPLETE_BATCH_SCRIPT, &request, patience_ms, &code);
 }

@@ -11,3 +11,7 @@ void ask_if_ready(uint32_t job_id, int patience_ms);
 /* From the exit hook of a batch step. */
 bool report_script_end(spank_t spank, int patience_ms);
 void without_cancel_notices(spank_t spank, void (*work)(void));
+
+/* slurmstepd's record of its step, or null outside slurmstepd; and its size by our headers. */
+void* step_record_of(spank_t spank);
+extern const size_t step_record_size;

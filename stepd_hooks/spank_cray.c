@@ -1,7 +1,7 @@
 /*
  * The SPANK plugin: CONFIRM before a batch script, RELEASE after it.
  *
- * Slurm drains the whole front end if an init hook fails. So a failed CONFIRM is only remembered
+ * Slurm drains the whole login node if an init hook fails. So a failed CONFIRM is only remembered
  * there, and task_init fails instead, which costs that one job its start.
  */
 // clang-format off
@@ -19,6 +19,7 @@
 #include "src/slurmd/slurmd/slurmd.h"
 // clang-format on
 
+#include "basil/slurm/same_source.h"
 #include "stepd_hooks/controller_calls.h"
 
 SPANK_PLUGIN(cray, 1)
@@ -68,6 +69,17 @@ static void confirm(spank_t spank) {
   if (confirmation.failure[0]) slurm_error("cray: job %u: %s", step.job_id, confirmation.failure);
   xfree(user);
   xfree(cray_conf);
+}
+
+/* slurmd calls this as it starts, and then does not start. Commands use no structure of Slurm's. */
+int slurm_spank_init(spank_t spank, int argc, char** argv) {
+  (void)argc;
+  (void)argv;
+  const spank_context_t context = spank_context();
+  if (context != S_CTX_SLURMD && context != S_CTX_REMOTE) return ESPANK_SUCCESS;
+  const bool fits = is_our_slurm_version("spank_cray.so") &&
+                    has_our_size(step_record_of(spank), step_record_size, "step record");
+  return fits ? ESPANK_SUCCESS : SLURM_ERROR;
 }
 
 int slurm_spank_init_post_opt(spank_t spank, int argc, char** argv) {

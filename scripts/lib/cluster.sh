@@ -22,7 +22,7 @@ free_port_block() {
 
 default_slurm_conf() {
   local nodes index
-  nodes=$(salps nodes --conf /dev/null)
+  nodes=$(SLURM_CONF=/nonexistent salps nodes --conf /dev/null)
   cat <<CONF
 ClusterName=mock
 SlurmctldHost=${HOSTNAME%%.*}(127.0.0.1)${backup:+
@@ -58,11 +58,18 @@ CONF
   fi
   [[ $nodes != *Gres=gpu* ]] || echo GresTypes=gpu,gpu_mem
   [[ -z $accounting ]] || accounting_slurm_conf
-  echo "FrontendName=localhost FrontendAddr=127.0.0.1 Port=$((first_port + 4))"
-  for ((index = 2; index <= front_ends; index++)); do
-    echo "FrontendName=login$index FrontendAddr=127.0.0.1 Port=$((first_port + 3 + index))"
-  done
-  echo "${nodes// CPUs=/ NodeHostname=localhost NodeAddr=127.0.0.1 CPUs=}"
+  if [[ $mode == front-end ]]; then
+    echo "FrontendName=localhost FrontendAddr=127.0.0.1 Port=$((first_port + 4))"
+    for ((index = 2; index <= front_ends; index++)); do
+      echo "FrontendName=login$index FrontendAddr=127.0.0.1 Port=$((first_port + 3 + index))"
+    done
+    echo "${nodes// CPUs=/ NodeHostname=localhost NodeAddr=127.0.0.1 CPUs=}"
+  else
+    for ((index = 1; index <= front_ends; index++)); do
+      echo "NodeName=login$index NodeAddr=127.0.0.1 Features=aprun Port=$((first_port + 3 + index))"
+    done
+    echo "${nodes// CPUs=/ NodeAddr=127.0.0.1 CPUs=}"
+  fi
   echo "PartitionName=batch Nodes=ALL Default=YES MaxTime=INFINITE State=UP"
 }
 
@@ -104,9 +111,14 @@ write_configuration() {
   [[ -n $stock ]] || echo "required spank_cray.so" >"$CLUSTER_DIR/plugstack.conf"
 }
 
+login_node_names() { sed -n 's/^FrontendName=\([^ ]*\).*/\1/p; s/^NodeName=\([^ ]*\) .*Features=aprun.*/\1/p' "$SLURM_CONF"; }
+
 nodes_are_up() {
   local states
-  states=$(scontrol show frontend 2>/dev/null && sinfo -h -o %t) || return
+  local kind=frontend
+  [[ $mode == front-end ]] || kind="node $(login_node_names | paste -sd,)"
+  # shellcheck disable=SC2086  # one word or two
+  states=$(scontrol show $kind 2>/dev/null && sinfo -h -o %t) || return
   [[ $states != *UNKNOWN* && $states != *NOT_RESPONDING* && $states != *unk* ]]
 }
 
@@ -119,13 +131,13 @@ start_daemons() {
   [[ -z $production ]] || add_production_accounts
   cluster-daemon start slurmctld
   [[ -z $backup ]] || cluster-daemon start backup
-  sed -n 's/^FrontendName=\([^ ]*\).*/\1/p' "$SLURM_CONF" | xargs -n 1 cluster-daemon start slurmd
+  login_node_names | xargs -n 1 cluster-daemon start slurmd
   wait_until 30 nodes_are_up
 }
 
 start_cluster() {
   mock_dir=${MOCK_ALPS_SOCKET%/*}
-  slurm_install=$(realpath "$build_dir/slurm/install")
+  slurm_install=$(realpath "$(slurm_of "$mode")/install")
   slurm_plugin_dir=$slurm_install/lib/slurm
   plugin_dir=$(dirname "$(find "$prefix"/lib* -name select_cray.so -print -quit)")
   # Settings meant for another Slurm must not leak in.
@@ -135,7 +147,9 @@ start_cluster() {
   PATH=$mock_dir:$prefix/bin:$slurm_install/bin:$slurm_install/sbin:$project_dir/scripts/lib/bin:$PATH:/usr/sbin
   (umask 022 && mkdir -p "$CLUSTER_DIR"/{state,spool})
   CLUSTER_USER=$(id -un)
-  export CLUSTER_USER
+  export CLUSTER_USER CLUSTER_MODE=$mode
+  # salps's helper must read slurm.conf with this Slurm's library, whichever it was linked with.
+  export LD_LIBRARY_PATH=$slurm_plugin_dir${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
   if [[ -n $accounting ]]; then
     . "$project_dir/scripts/lib/accounting.sh"
     quietly "$CLUSTER_DIR/start.log" create_database
@@ -155,6 +169,8 @@ start_cluster() {
   (umask 022 && echo "$first_port" >"$CLUSTER_DIR/ports")
   exec {lock}<&-
   (umask 022 && write_configuration)
+  CLUSTER_LOGIN_NODE=$(login_node_names | sed -n 1p)
+  export CLUSTER_LOGIN_NODE
   # Not in a condition, where bash would ignore a failure inside.
   set +e
   (set -e && start_daemons) >>"$CLUSTER_DIR/start.log" 2>&1 </dev/null

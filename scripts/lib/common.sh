@@ -39,3 +39,9 @@ wait_until() {
     sleep 0.05
   done
 }
+
+# slurm_of front-end|login-nodes: where scripts/build puts the Slurm for that mode.
+slurm_of() { if [[ $1 == front-end ]]; then echo "$build_dir/slurm"; else echo "$build_dir/slurm-$1"; fi; }
+
+# The plugins are built against one of them, and run in both.
+slurm_for_headers() { if [[ -d $build_dir/slurm ]]; then slurm_of front-end; else slurm_of login-nodes; fi; }

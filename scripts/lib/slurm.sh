@@ -79,3 +79,21 @@ provide_slurm() {
   ) 9>"$home.lock" || exit
   echo "$home"
 }
+
+check_slurm_build() {
+  [[ -f $1/config.h && -f $1/Makefile ]] || die_of_usage "$1 is not where Slurm's configure was run"
+  [[ -x $(prefix_of_slurm "$1")/sbin/slurmctld ]] || die_of_usage "the Slurm in $1 is not installed; run make install there"
+}
+
+prefix_of_slurm() { sed -n 's/^prefix = //p' "$1/Makefile"; }
+
+# adopt_slurm BUILD: it becomes this build directory's only Slurm, in the one mode that it has.
+adopt_slurm() {
+  local mode=login-nodes given=$build_dir/slurm-given
+  ! grep -q '^#define HAVE_FRONT_END 1' "$1/config.h" || mode=front-end
+  rm -rf "$build_dir"/slurm{,-login-nodes,-given,-source}
+  mkdir "$given"
+  ln -s "$(realpath "$1")" "$given/build"
+  ln -s "$(prefix_of_slurm "$1")" "$given/install"
+  ln -s "$given" "$(slurm_of "$mode")"
+}

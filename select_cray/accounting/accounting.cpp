@@ -197,7 +197,7 @@ bool Accounting::is_done_with(const Attempt& attempt) const {
          !(attempt.profile && attempt.profile->owed) &&
          (!meter_ || meter_->is_done_with(attempt)) &&
          (!rur_log_ || rur_read_until_ > attempt.end + kRurLatestSeconds ||
-          (rur_read_until_ > 0 && options_.unix_now() > attempt.end + kLongestWaitForLog));
+          options_.unix_now() > std::max(attempt.end, started_at_) + kLongestWaitForLog);
 }
 
 JobExtent Accounting::extent_of(const Attempt& attempt) const {
@@ -259,7 +259,7 @@ void Accounting::take_rur_reading(const RurReading& reading) {
     note_change(*attempt, changed);
     took_any = true;
   }
-  if (!reading.has_more) rur_read_until_ = rur_asked_at_;
+  if (reading.is_complete) rur_read_until_ = rur_asked_at_;
   const bool moved = reading.position.marks != state_.rur.marks;
   if (!took_any && !(moved && now > rur_saved_at_ + kRurQuietSeconds)) return;
   state_.rur = reading.position;

@@ -59,6 +59,7 @@ class Accounting {
   Logger log_;
   const basil::Settings& settings_;
   AccountingOptions options_;
+  double started_at_ = options_.unix_now();
   StoredState state_;
   Journal journal_;
   Bookkeeper bookkeeper_;

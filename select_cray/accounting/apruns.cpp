@@ -67,7 +67,7 @@ Aprun* Apruns::find_or_admit(std::uint64_t apid) {
     tally.dropped += is_new ? 1 : 0;
     return nullptr;
   }
-  return &all_.emplace(apid, Aprun{apid, static_cast<std::uint32_t>(all_.size())}).first->second;
+  return &all_.emplace(apid, Aprun{apid, next_step_++}).first->second;
 }
 
 Apids Apruns::follow(const basil::Reservation& listed, const JobExtent& job) {
@@ -141,6 +141,7 @@ Apids Apruns::end_all(std::int64_t when) {
 
 void Apruns::put(Aprun aprun) {
   const auto apid = aprun.apid;
+  next_step_ = std::max(next_step_, aprun.step + 1);
   running_.erase(apid);
   if (aprun.end == 0) running_.insert(apid);
   all_.insert_or_assign(apid, std::move(aprun));

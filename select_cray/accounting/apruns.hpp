@@ -54,6 +54,8 @@ class Apruns {
 
   [[nodiscard]] const std::map<std::uint64_t, Aprun>& all() const { return all_; }
 
+  [[nodiscard]] std::uint32_t next_step() const { return next_step_; }
+
   /// Past `limit`, apruns are only counted.
   struct Tally {
     std::uint32_t limit = 0;
@@ -66,6 +68,7 @@ class Apruns {
 
   std::map<std::uint64_t, Aprun> all_;
   std::set<std::uint64_t> running_;
+  std::uint32_t next_step_ = 0;  ///< Above their count if the journal has lost some.
 };
 
 }  // namespace select_cray

@@ -76,7 +76,8 @@ void Bookkeeper::poll(double now) {
     auto& outbox = outboxes_[key];
     if (!send_steps(attempt, outbox, now) || room_ <= 0) continue;
     if (attempt.end == 0) {
-      send_comment(attempt, outbox, "");
+      // slurmdbd finds no record of a job that is suspended.
+      if (!attempt.is_suspended()) send_comment(attempt, outbox, "");
     } else if (attempt.totals_owed && !outbox.totals_queued && now >= next_totals_ &&
                is_ready_(attempt)) {
       ready.push_back(&attempt);
@@ -139,7 +140,11 @@ void Bookkeeper::send_comment(Attempt& attempt, Outbox& outbox, const std::strin
       basil::write_ticket({.reservation = ReservationId{attempt.reservation}, .dialect = {}});
   if (!gap.empty()) comment += fmt::format(" ({})", gap);
   const bool corrects_exit_code = attempt.end > 0 && attempt.sent_unknown_status;
-  if (comment == outbox.comment_queued.value_or(attempt.comment) && !corrects_exit_code) return;
+  // The first try may have come just as the job was suspended.
+  const bool is_in_doubt = attempt.end > 0 && !attempt.pauses.empty();
+  if (comment == outbox.comment_queued.value_or(attempt.comment) && !corrects_exit_code &&
+      !is_in_doubt)
+    return;
   books_.send_comment(
       attempt, comment,
       corrects_exit_code ? std::optional{worst_known_status(attempt)} : std::nullopt);

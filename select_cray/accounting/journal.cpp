@@ -16,6 +16,9 @@ namespace fs = std::filesystem;
 
 constexpr std::size_t kLeastRoom = std::size_t{1} << 20;
 
+/// Each try after a failure copies all state.
+constexpr unsigned kSavesBetweenTries = 20;
+
 std::string journal_in(const std::string& directory) { return directory + "/journal"; }
 
 struct Batch {
@@ -139,7 +142,7 @@ AttemptUpdate Journal::take_update(Attempt& attempt, const std::set<std::uint64_
   const auto stride = attempt.profile ? attempt.profile->stride : 1;
   const auto before = std::exchange(
       progress,
-      {true, attempt.rows.size(), stride, attempt.apruns.all().size(), progress.apruns_written});
+      {true, attempt.rows.size(), stride, attempt.apruns.next_step(), progress.apruns_written});
   if (whole || !before.is_stored) return {attempt};
 
   // The two long parts are set aside while the rest is copied.
@@ -166,6 +169,7 @@ void Journal::collect() {
   } catch (const std::exception& error) {
     if (!std::exchange(failing_, true)) log_(Severity::Error, error.what());
     room_ = 0;
+    saves_to_skip_ = kSavesBetweenTries;
   }
   for (auto& [key, progress] : progress_) progress.apruns_written = progress.apruns_being_written;
 }
@@ -173,7 +177,11 @@ void Journal::collect() {
 void Journal::save() {
   if (write_.valid() && !is_ready(write_)) return;
   if (write_.valid()) collect();
-  if (changed_.empty() && removed_.empty() && !rur_changed_) return;
+  if (saves_to_skip_ > 0) {
+    --saves_to_skip_;
+    return;
+  }
+  if (!failing_ && changed_.empty() && removed_.empty() && !rur_changed_) return;
 
   rewriting_ = room_ == 0;
   Batch batch{std::exchange(removed_, {})};
@@ -194,7 +202,8 @@ void Journal::save() {
 }
 
 void Journal::flush() {
-  if (write_.valid()) write_.wait();
+  if (write_.valid()) collect();
+  saves_to_skip_ = 0;
   save();
   if (write_.valid()) collect();
 }

@@ -55,6 +55,7 @@ class Journal {
   bool rewriting_ = false;
   std::size_t room_ = 0;  ///< Bytes that may be appended before the next rewrite.
   bool failing_ = false;
+  unsigned saves_to_skip_ = 0;
 };
 
 }  // namespace select_cray

@@ -115,7 +115,10 @@ void Meter::find_seconds_to_fetch(const Attempt& attempt) {
 }
 
 void Meter::fetch_next_second() {
-  if (round_->seconds_to_fetch.empty()) return finish();
+  if (round_->seconds_to_fetch.empty()) {
+    if (!round_->newest.failure) rounds_given_up_ = 0;
+    return finish();
+  }
   const auto next = round_->seconds_to_fetch.extract(round_->seconds_to_fetch.begin());
   read_energy(
       capmc_, {next.mapped().begin(), next.mapped().end()},
@@ -135,7 +138,6 @@ void Meter::take_second(std::int64_t second, const EnergyReading& reading) {
     }
     return finish();
   }
-  rounds_given_up_ = 0;
   for (const auto& [nid, sample] : reading.samples) {
     const auto known = round_->samples.find(nid);
     // The SMW may have changed to or from summer time since that second.
@@ -162,8 +164,10 @@ void Meter::finish() {
   next_sample_ = capmc_.clock.now() + (trouble.empty() ? 500ms : 2s);
   if (!trouble.empty() && !failing_)
     log_(Severity::Error, "energy is not being measured in full: " + trouble);
-  if (trouble.empty() && failing_) log_(Severity::Info, "CAPMC answers in full again");
-  failing_ = !trouble.empty();
+  // A round for a few nodes says nothing of the one that was missing.
+  const bool recovered = failing_ && trouble.empty() && round.is_full;
+  if (recovered) log_(Severity::Info, "CAPMC answers in full again");
+  failing_ = !trouble.empty() || (failing_ && !recovered);
 }
 
 }  // namespace select_cray

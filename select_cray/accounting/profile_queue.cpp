@@ -29,7 +29,9 @@ void ProfileQueue::advance(Attempt& attempt, double unix_now) {
     warn(attempt, "its profile could not be written for a week, and is dropped");
     return stop_owing(attempt);
   }
-  if (!run_writer_ || clock_.now() < tries.next_at || writers_ >= kMostWriters) return;
+  // One writer is kept for first tries, which one user's full quota must not hold up.
+  const auto most = kMostWriters - (tries.warned ? 1 : 0);
+  if (!run_writer_ || clock_.now() < tries.next_at || writers_ >= most) return;
   ++writers_;
   tries.next_at = kNever;
   tries.outdated = false;

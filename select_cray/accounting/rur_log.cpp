@@ -142,6 +142,7 @@ RurReading RurLog::read() {
   }
   if (log || !marks.empty()) position_.marks = std::move(marks);
   if (log && !reading.has_more) {
+    reading.is_complete = true;
     position_.read_at = now;
     last_ = std::move(log->descriptor);
   }

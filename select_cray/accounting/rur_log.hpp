@@ -25,7 +25,8 @@ struct RurReading {
   RurRecords lines;
   RurPosition position;
   bool has_more = false;
-  std::string trouble;  ///< Why a file was not read.
+  bool is_complete = false;  ///< The log itself has been read to its end.
+  std::string trouble;       ///< Why a file was not read.
 };
 
 class RurLog {

@@ -45,7 +45,11 @@ Result<SlurmConf> read_slurm_conf(basil::EventLoop& loop, const std::string& pat
     conf.settings.all.push_back({each.at(0), each.at(1), each.at(2)});
   for (const auto& each : answer->at("nodes"))
     conf.nodes.push_back({each.at(0), each.at(1), each.at(2), each.at(3)});
-  conf.has_front_ends = answer->at("front_ends") != 0;
+  conf.settings.has_front_ends = answer->at("front_ends") != 0;
+  if (!conf.settings.has_front_ends) {
+    conf.login_nodes = std::erase_if(
+        conf.nodes, [](const ConfiguredNode& node) { return marks_a_login_node(node.features); });
+  }
   return conf;
 }
 

@@ -155,10 +155,6 @@ void check_slurm_conf(const SlurmConf& conf, Findings& findings) {
     findings.warn(check, "CliFilterPlugins lacks cli_filter/cray, so srun starts no tasks",
                   "Add cli_filter/cray as the last of CliFilterPlugins.");
   }
-  if (!conf.has_front_ends) {
-    findings.fail(check, "there is no FrontendName line",
-                  "Add one for each login node that runs slurmd.");
-  }
   if (const auto user = slurm.text("SlurmUser");
       !user.ends_with("(0)") && user != slurm.text("SlurmdUser")) {
     findings.warn(
@@ -166,7 +162,9 @@ void check_slurm_conf(const SlurmConf& conf, Findings& findings) {
         "SlurmUser is not root, and ALPS takes RESERVE and RELEASE for others only from root",
         "Set SlurmUser=root.");
   }
-  findings.ok_unless_noted(check, "Slurm reads it, and every setting works with ALPS");
+  findings.ok_unless_noted(
+      check, fmt::format("Slurm reads it in {} mode, and every setting works with ALPS",
+                         slurm.has_front_ends ? "front-end" : "login-node"));
 }
 
 void check_plugins(const SlurmInstallation& slurm, const SlurmSettings& settings,
@@ -175,9 +173,8 @@ void check_plugins(const SlurmInstallation& slurm, const SlurmSettings& settings
   if (slurm.version.empty()) {
     findings.warn(check, "'scontrol --version' failed, so versions were not compared",
                   "Put Slurm's commands on PATH.");
-  } else if (!slurm.version.starts_with("24.11.")) {
-    findings.fail(check, "this is Slurm " + slurm.version,
-                  "Use Slurm 24.11, configured with --enable-front-end.");
+  } else if (!slurm.version.starts_with("24.11.") && !slurm.version.starts_with("26.05.")) {
+    findings.fail(check, "this is Slurm " + slurm.version, "Use Slurm 24.11 or 26.05.");
   }
   for (const std::string name :
        {"select_cray.so", "prep_cray.so", "cli_filter_cray.so", "select_cons_tres.so"}) {
@@ -227,7 +224,7 @@ void check_plugstack(const SlurmInstallation& slurm, Findings& findings) {
     findings.all.push_back(
         {entry.required ? Finding::Level::Error : Finding::Level::Warning, check,
          fmt::format("{}: {} {}", entry.place, entry.path, problem),
-         "Correct or remove that line. A required plugin that fails drains the front end."});
+         "Correct or remove that line. A required plugin that fails drains the login node."});
   }
   findings.ok_unless_noted(check, fmt::format("{} requires {}", slurm.plugstack, kStepdPlugin));
 }

@@ -42,8 +42,8 @@ struct ConfiguredNode {
 
 struct SlurmConf {
   SlurmSettings settings;
-  std::vector<ConfiguredNode> nodes;
-  bool has_front_ends = false;
+  std::vector<ConfiguredNode> nodes;  ///< The compute nodes.
+  std::size_t login_nodes = 0;
   std::vector<std::string>
       complaints;  ///< What Slurm logs as errors, and starts with all the same.
 };

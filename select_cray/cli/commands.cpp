@@ -48,6 +48,18 @@ Result<NodeModes> node_modes(basil::Connection& alps) {
       .map(modes_in);
 }
 
+std::string slurm_conf_path() {
+  const char* const named = std::getenv("SLURM_CONF");
+  return named != nullptr ? named : basil::beside_slurm_conf("slurm.conf");
+}
+
+bool has_login_nodes() {
+  basil::EventLoop loop;
+  const auto path = slurm_conf_path();
+  return basil::read_conf_text(path) &&
+         read_slurm_conf(loop, path).value_or(SlurmConf{}).login_nodes > 0;
+}
+
 SlurmInstallation find_slurm(basil::EventLoop& loop, const SlurmSettings& conf) {
   SlurmInstallation slurm{slurm_version(loop), {}, conf.text("PlugStackConfig")};
   if (slurm.plugstack.empty()) slurm.plugstack = basil::beside_slurm_conf("plugstack.conf");
@@ -297,8 +309,7 @@ int check(const Options& options) {
   check_profile_directory(cray.settings, findings);
   check_rur_log(cray.settings, findings);
 
-  const char* const named = std::getenv("SLURM_CONF");
-  const std::string slurm_path = named != nullptr ? named : basil::beside_slurm_conf("slurm.conf");
+  const auto slurm_path = slurm_conf_path();
   if (const auto text = basil::read_conf_text(slurm_path); !text) {
     findings.fail("slurm.conf", text.error().describe(), "Set SLURM_CONF to its path.");
     return report(findings, options.json);
@@ -333,9 +344,15 @@ int nodes(const Options& options) {
   }
   if (inventory.nodes.empty()) throw Exit{kFailed, "the inventory lists no nodes"};
 
+  // slurmctld takes a node out of service if its address does not resolve, though none is used.
+  const std::string address =
+      !options.login_nodes.empty() || has_login_nodes() ? " NodeAddr=127.0.0.1" : "";
+  const auto login_line =
+      options.login_nodes.empty() ? "" : "NodeName=" + options.login_nodes + " Features=aprun";
+  if (!options.json && !login_line.empty()) fmt::print("{}\n", login_line);
   Json json = Json::array();
   for (const auto& line : node_lines(inventory, modes)) {
-    if (!options.json) fmt::print("{}\n", line.text());
+    if (!options.json) fmt::print("{}\n", line.text() + address);
     json.push_back({{"names", line.names()},
                     {"count", line.nodes.size()},
                     {"cpus", line.cpus},
@@ -343,9 +360,10 @@ int nodes(const Options& options) {
                     {"gpus", line.gpus},
                     {"features", line.features},
                     {"weight", line.weight},
-                    {"line", line.text()}});
+                    {"line", line.text() + address}});
   }
-  if (options.json) print_json({{"nodes", json}});
+  if (options.json)
+    print_json({{"nodes", json}, {"login_line", login_line.empty() ? Json{} : Json(login_line)}});
   return kDone;
 }
 

@@ -9,6 +9,7 @@ struct Options {
   bool json = false;
   std::string file;
   std::string plot;
+  std::string login_nodes;
   std::string job;
   bool watch = false;
   double alps_timeout = 8;

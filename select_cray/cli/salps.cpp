@@ -21,6 +21,13 @@ int salps(int argc, char** argv) {
   auto* checking = add("check", "Check the installation and say how to fix it; changes nothing");
   auto* listing = add("nodes", "Print NodeName lines for slurm.conf, in ALPS's placement order");
   listing->add_option("--file", options.file, "Read a saved inventory instead of asking ALPS");
+  listing
+      ->add_option("--login-nodes", options.login_nodes,
+                   "Print lines for login-node mode, with these login nodes, such as login[1-4]")
+      ->check([](const std::string& names) {
+        const bool plain = names.find_first_of(" \t\n\r#=\\\"") == std::string::npos;
+        return plain ? "" : "it is not a list of host names";
+      });
   auto* showing =
       add("status", "Show Slurm's jobs beside ALPS's reservations, and explain differences");
   showing->add_option("JOB", options.job, "Only this job, array or array task");

@@ -23,7 +23,7 @@ struct Rule {
 constexpr std::string_view kOneJobPerNode =
     "ALPS gives a node to one job at a time, so no node is shared";
 constexpr std::string_view kRouting =
-    "front ends are in no partition and on no switch, so it is turned off";
+    "login nodes are in no partition and on no switch, so it is turned off";
 constexpr std::string_view kNoSlurmd = "no slurmd runs on a compute node to say that it has booted";
 constexpr std::string_view kWholeNodes =
     "a job gets whole nodes, so a lower limit refuses every job";
@@ -94,16 +94,36 @@ Objection objection(const Rule& rule, const Setting& setting) {
           "Remove it, unless that is what you want."};
 }
 
+// A front-end Slurm does not start with these.
+void add_for_login_nodes(const SlurmSettings& settings, std::vector<Objection>& objections) {
+  // Most of the flags imply Alloc, so the message names them all.
+  if (settings.has("PrologFlags", "Alloc")) {
+    objections.push_back(objection(
+        {Refused, "PrologFlags", "", "with Alloc, a job waits for a slurmd on each compute node"},
+        {"PrologFlags", settings.text("PrologFlags")}));
+    objections.back().stops_jobs = true;
+  }
+  if (std::ranges::none_of(settings.all, [](const Setting& each) {
+        return each.key == "Features" && marks_a_login_node(each.value);
+      })) {
+    objections.push_back({true, "there is no FrontendName line, and no node has the feature aprun",
+                          "Add a NodeName line with Features=aprun for each login node.", true});
+  }
+}
+
 void add_requirements(const SlurmSettings& settings, std::vector<Objection>& objections) {
   const auto require = [&](std::string_view key, std::string_view word, std::string_view reason) {
     if (settings.has(key, word)) return;
     objections.push_back({true, fmt::format("{} lacks {}: {}", key, word, reason),
                           fmt::format("Add {} to {}.", word, key)});
   };
-  require("SlurmdParameters", "config_overrides",
-          "a login node cannot report the compute nodes' hardware");
+  if (settings.has_front_ends) {
+    require("SlurmdParameters", "config_overrides",
+            "a login node cannot report the compute nodes' hardware");
+  }
   require("SchedulerParameters", "disable_job_shrink",
-          "a job that shrinks as it starts can crash slurmctld");
+          settings.has_front_ends ? "a job that shrinks as it starts can crash slurmctld"
+                                  : "a job that shrinks would lose one node too many");
   std::set<std::string> kinds;
   for (const auto& setting : settings.all) {
     if (setting.key != "Gres") continue;
@@ -132,6 +152,10 @@ bool SlurmSettings::has(std::string_view key, std::string_view word) const {
       all, [=](const Setting& each) { return each.key == key && has_word(each.value, word); });
 }
 
+bool marks_a_login_node(std::string_view features) {
+  return std::ranges::count(basil::split(features, ','), "aprun") > 0;
+}
+
 std::vector<Objection> objections_to(const SlurmSettings& settings) {
   std::vector<Objection> objections;
   for (const auto& rule : kRules) {
@@ -145,6 +169,7 @@ std::vector<Objection> objections_to(const SlurmSettings& settings) {
   if (settings.has("PreemptMode", "GANG") && settings.text("PreemptType").empty())
     objections.push_back(
         objection({Refused, "PreemptMode", "GANG", kOneJobPerNode}, {"PreemptMode", ""}));
+  if (!settings.has_front_ends) add_for_login_nodes(settings, objections);
   add_requirements(settings, objections);
   return objections;
 }

@@ -23,13 +23,18 @@ struct SlurmSettings {
   [[nodiscard]] bool has(std::string_view key, std::string_view word) const;
 
   std::vector<Setting> all;
+  bool has_front_ends = false;  ///< Otherwise Slurm is in login-node mode.
 };
 
 struct Objection {
   bool refused = false;  ///< Otherwise the setting does no harm, and less than its name says.
   std::string message;   ///< Names the setting.
   std::string fix;
+  bool stops_jobs = false;  ///< Each job that started would do harm, so none does.
 };
+
+/// Whether a node's list of features has "aprun".
+bool marks_a_login_node(std::string_view features);
 
 std::vector<Objection> objections_to(const SlurmSettings& settings);
 

@@ -11,6 +11,9 @@ const uint32_t plugin_version = SLURM_VERSION_NUMBER;
 
 static bool in_salloc;
 
+int init(void) { return SLURM_SUCCESS; }
+PLUGIN_FINI { return PLUGIN_FINI_RESULT; }
+
 static const struct cray_srun_api* load_library(void) {
   /* The plugin's run path is its own directory. */
   void* library = dlopen("cray_srun.so", RTLD_LAZY | RTLD_LOCAL | RTLD_NODELETE);

@@ -37,7 +37,12 @@ struct cray_controller_api {
   /* These return a Slurm error code. `by_command` is false for gang scheduling and preemption. */
   int (*suspend)(job_record_t* job);
   int (*resume)(job_record_t* job, bool by_command);
-  void (*give_up_node)(job_record_t* job, node_record_t* node);
+  /* False if the node was the job's login node, of which select/cons_tres knows nothing. */
+  bool (*give_up_node)(job_record_t* job, node_record_t* node);
+  /* For these three, see slurmctld_port.hpp. */
+  void (*finish_loading)(void);
+  void (*begin_on_nodes)(job_record_t* job);
+  void (*end_on_nodes)(job_record_t* job);
 };
 
 /* The library's one symbol. */

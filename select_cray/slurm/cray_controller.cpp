@@ -2,7 +2,8 @@
 #include "select_cray/slurm/configless.hpp"
 #include "select_cray/slurm/front_end_port.hpp"
 #include "select_cray/slurm/job_request.hpp"
-#include "select_cray/slurm/repairs.hpp"
+#include "select_cray/slurm/login_node_port.hpp"
+#include "select_cray/slurm/slurmctld_port.hpp"
 
 #include "select_cray/slurm/controller_api.h"
 
@@ -13,13 +14,13 @@ bool prep_is_loaded = false;
 
 // Never destroyed, because its thread may be waiting for a lock that the caller holds. A process
 // makes a new one only when it takes over again as a backup.
-std::atomic<FrontEndPort*> port = nullptr;
+std::atomic<SlurmctldPort*> port = nullptr;
 
 // Gives `cautious` if there is no port or the hook throws.
 template <class Result, class Hook>
 Result guarded(Result cautious, Hook hook) noexcept {
   try {
-    FrontEndPort* const current = port;
+    SlurmctldPort* const current = port;
     return current != nullptr ? hook(*current) : cautious;
   } catch (const std::exception& failure) {
     error("cray: internal error: %s", failure.what());
@@ -29,17 +30,36 @@ Result guarded(Result cautious, Hook hook) noexcept {
 
 template <class Hook>
 void notify(Hook hook) noexcept {
-  guarded(false, [&](FrontEndPort& current) {
+  guarded(false, [&](SlurmctldPort& current) {
     hook(current);
     return true;
   });
 }
 
+// A step would run on the login node or nowhere, and in front-end mode an interactive one crashes
+// slurmctld. No plugin is asked first, so this replaces slurmctld's handler of the request.
+void refuse_steps() noexcept {
+  find_rpc(REQUEST_JOB_STEP_CREATE)->func = [](slurm_msg_t* request) {
+    info("cray: refused a job step to uid %u, since only aprun starts tasks", request->auth_uid);
+    slurm_send_rc_msg(request, ESLURM_NO_STEPS);
+  };
+}
+
+std::unique_ptr<SlurmctldPort> make_port() {
+#if SLURM_HAS_FRONT_END_MODE
+  // A Slurm in that mode does not start without a front end, and no other has one.
+  if (front_end_node_cnt > 0) return make_front_end_port();
+#endif
+  return make_login_node_port();
+}
+
 void start() noexcept {
   refuse_steps();
   try {
-    if (FrontEndPort* const old = port.exchange(nullptr)) old->retire();
-    port = new FrontEndPort{prep_is_loaded};
+    if (SlurmctldPort* const old = port.exchange(nullptr)) old->retire();
+    SlurmctldPort* const fresh = make_port().release();
+    fresh->start(prep_is_loaded);
+    port = fresh;
   } catch (const std::exception& failure) {
     error("cray: no job will start: %s", failure.what());
   }
@@ -52,7 +72,7 @@ int code_for(Gate::Verdict verdict, int refusal) {
 }
 
 int suspend(job_record_t* job) {
-  const auto verdict = guarded(Gate::Verdict::Refuse, [job](FrontEndPort& current) {
+  const auto verdict = guarded(Gate::Verdict::Refuse, [job](SlurmctldPort& current) {
     return current.gate().suspend(JobId{job->job_id});
   });
   return code_for(verdict, ESLURM_TRANSITION_STATE_NO_UPDATE);
@@ -64,7 +84,7 @@ int resume(job_record_t* job, bool by_command) {
   for (int index = 0; (node = next_node_bitmap(job->node_bitmap, &index)) != nullptr; ++index) {
     if (IS_NODE_DOWN(node)) return ESLURM_NODE_NOT_AVAIL;
   }
-  const auto verdict = guarded(Gate::Verdict::Refuse, [=](FrontEndPort& current) {
+  const auto verdict = guarded(Gate::Verdict::Refuse, [=](SlurmctldPort& current) {
     return current.gate().resume(JobId{job->job_id}, by_command);
   });
   // The gang scheduler does not ask again, and logs any other answer as an error. We resume the
@@ -76,58 +96,65 @@ int resume(job_record_t* job, bool by_command) {
 constexpr cray_controller_api kApi{
     .start = start,
     // Slurm has just forgotten its list of files, and needs it again after a reconfigure.
-    .finish_start = [] { notify([](FrontEndPort&) { hand_out_cray_conf(); }); },
+    .finish_start = [] { notify([](SlurmctldPort&) { hand_out_cray_conf(); }); },
     .mask =
         [](job_record_t* job, bitstr_t* nodes) {
-          return guarded(false, [=](FrontEndPort& current) { return current.mask(*job, nodes); });
+          return guarded(false, [=](SlurmctldPort& current) { return current.mask(*job, nodes); });
         },
     .mask_for_planning =
         [](job_record_t* job, bitstr_t* nodes) {
-          return guarded(
-              false, [=](FrontEndPort& current) { return current.mask_for_planning(*job, nodes); });
+          return guarded(false, [=](SlurmctldPort& current) {
+            return current.mask_for_planning(*job, nodes);
+          });
         },
     .awaits_victims =
         [](job_record_t* job) {
-          return guarded(true,
-                         [=](FrontEndPort& current) { return current.victims().awaited_by(*job); });
+          return guarded(
+              true, [=](SlurmctldPort& current) { return current.victims().awaited_by(*job); });
         },
     .note_victims =
         [](job_record_t* job, list_t* victims) {
-          notify([=](FrontEndPort& current) { current.victims().note(*job, victims); });
+          notify([=](SlurmctldPort& current) { current.victims().note(*job, victims); });
         },
     .demand_whole_nodes = [](job_record_t* job) { demand_whole_nodes(*job); },
     .nodes_lacking =
         [](job_record_t* job, bitstr_t* chosen, bitstr_t* candidates) {
           return guarded(INT32_MAX,
-                         [=](FrontEndPort&) { return nodes_lacking(*job, chosen, candidates); });
+                         [=](SlurmctldPort&) { return nodes_lacking(*job, chosen, candidates); });
         },
     .begin =
         [](job_record_t* job) {
-          return guarded(false, [=](FrontEndPort& current) { return current.begin(*job); });
+          return guarded(false, [=](SlurmctldPort& current) { return current.begin(*job); });
         },
     .check_reservation =
         [](job_record_t* job) {
-          notify([=](FrontEndPort& current) { current.check_reservation(*job); });
+          notify([=](SlurmctldPort& current) { current.check_reservation(*job); });
         },
     .note_prep_loaded = [] { prep_is_loaded = true; },
     .defers_later_prologs = runs_before_other_prologs,
     .prolog =
         [](job_record_t* job) {
-          return guarded(false, [=](FrontEndPort& current) {
-            return current.gate().prolog(JobId{job->job_id});
-          });
+          return guarded(false, [=](SlurmctldPort& current) { return current.prolog(*job); });
         },
     .epilog =
         [](job_record_t* job) {
-          return guarded(false, [=](FrontEndPort& current) { return current.epilog(*job); });
+          return guarded(false, [=](SlurmctldPort& current) { return current.epilog(*job); });
         },
     .suspend = suspend,
     .resume = resume,
     .give_up_node =
         [](job_record_t* job, node_record_t* node) {
-          notify([=](FrontEndPort& current) {
-            if (const auto id = node_id_in(node->name)) current.give_up_node(*job, *id);
-          });
+          notify([=](SlurmctldPort& current) { current.give_up_node(*job, *node); });
+          return !is_login_node(*node);
+        },
+    .finish_loading = [] { notify([](SlurmctldPort& current) { current.finish_loading(); }); },
+    .begin_on_nodes =
+        [](job_record_t* job) {
+          notify([=](SlurmctldPort& current) { current.begin_on_nodes(*job); });
+        },
+    .end_on_nodes =
+        [](job_record_t* job) {
+          notify([=](SlurmctldPort& current) { current.end_on_nodes(*job); });
         },
 };
 

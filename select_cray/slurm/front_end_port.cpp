@@ -1,222 +1,177 @@
-#include "select_cray/setup/sessions.hpp"
-
 #include "select_cray/slurm/front_end_port.hpp"
-#include "select_cray/slurm/job_environment.hpp"
-#include "select_cray/slurm/job_request.hpp"
-#include "select_cray/slurm/repairs.hpp"
-#include "select_cray/slurm/sweep.hpp"
 
 namespace select_cray {
 namespace {
 
-using Phase = JobRecord::Phase;
+/// Slurm looks for a job's front end among the job's nodes as it launches the script. It then logs
+/// six errors, and uses the first node. While this lives, the front end's name finds that node.
+class FrontEndAsFirstNode {
+ public:
+  explicit FrontEndAsFirstNode(const job_record_t& job);
+  ~FrontEndAsFirstNode();
+  FrontEndAsFirstNode(const FrontEndAsFirstNode&) = delete;
+  FrontEndAsFirstNode& operator=(const FrontEndAsFirstNode&) = delete;
 
-/// On a busy controller the queue of messages is never empty. A launch has left it by this age.
-constexpr time_t kLaunchSeconds = 5;
+ private:
+  std::string name_;
+  node_record_t alias_{};
+};
 
-job_record_t& record_of(JobId id) {
-  auto* const job = find_job_record(id.value());
-  if (job == nullptr) throw std::logic_error{"Slurm has no job " + batch_id_of(id)};
-  return *job;
+FrontEndAsFirstNode::FrontEndAsFirstNode(const job_record_t& job) {
+  int index = 0;
+  const node_record_t* const first =
+      job.node_bitmap != nullptr ? next_node_bitmap(job.node_bitmap, &index) : nullptr;
+  if (first == nullptr || job.batch_host == nullptr ||
+      xhash_get_str(node_hash_table, job.batch_host) != nullptr) {
+    return;
+  }
+  name_ = job.batch_host;
+  alias_ = *first;
+  alias_.name = name_.data();
+  xhash_add(node_hash_table, &alias_);
 }
 
-Phase phase_of(const job_record_t* job) {
-  if (IS_JOB_COMPLETING(job)) return Phase::Completing;
-  if (IS_JOB_PENDING(job)) return Phase::Pending;
-  if (IS_JOB_SUSPENDED(job)) return Phase::Suspended;
-  if (!IS_JOB_RUNNING(job)) return Phase::Over;
-  return IS_JOB_CONFIGURING(job) ? Phase::Configuring : Phase::Running;
+FrontEndAsFirstNode::~FrontEndAsFirstNode() {
+  if (!name_.empty()) xhash_pop_str(node_hash_table, name_.c_str());
 }
 
-void change_suspension(JobId id, suspend_opts operation) {
-  suspend_msg_t message{static_cast<std::uint16_t>(operation), id.value(), nullptr};
-  // scontrol takes away a suspended job's priority and CPUs. Preemption does not.
-  const bool as_command = operation == SUSPEND_JOB || record_of(id).priority == 0;
-  job_suspend(nullptr, &message, slurm_conf.slurm_user_id, as_command, SLURM_PROTOCOL_VERSION);
-  schedule_job_save();
+// Slurm holds each node's GRES against what its front end reports, which is none, and sets the node
+// DOWN at every registration. This makes it believe slurm.conf.
+void trust_configured_gres() {
+  const auto trust = [](void* entry, void*) {
+    auto* state = static_cast<gres_node_state_t*>(static_cast<gres_state_t*>(entry)->gres_data);
+    if (state == nullptr) return 0;
+    state->gres_cnt_found = state->gres_cnt_config;
+    state->node_feature = true;
+    return 0;
+  };
+  node_record_t* node = nullptr;
+  for (int index = 0; (node = next_node(&index)) != nullptr; ++index) {
+    if (node->gres_list != nullptr) list_for_each(node->gres_list, trust, nullptr);
+  }
 }
+
+// Until a front end has registered or been saved, Slurm addresses it in protocol version 0, which
+// no slurmd can read.
+void assume_front_end_versions() {
+  for (int index = 0; index < front_end_node_cnt; ++index) {
+    auto& version = front_end_nodes[index].protocol_version;
+    if (version == 0) version = SLURM_PROTOCOL_VERSION;
+  }
+}
+
+// After a restart Slurm ends a COMPLETING job again, and counts all its nodes as completing. Those
+// that it had saved as done it would never count back.
+void complete_all_nodes_again(job_record_t& job) {
+  if (job.nodes == nullptr) return;
+  xfree(job.nodes_completing);
+  job.nodes_completing = xstrdup(job.nodes);
+}
+
+// A batch step has no node bitmap, and slurmctld crashes on that when the job loses a node: by a
+// shrink, or by a failure under --no-kill. The step runs on no compute node, so it gets an empty
+// one.
+bool batch_step_needs_repair(job_record_t& job) {
+  if (job.batch_flag == 0 || (!IS_JOB_RUNNING((&job)) && !IS_JOB_SUSPENDED((&job)))) return false;
+  const step_record_t* const step = batch_step_of(job);
+  return step != nullptr &&
+         (step->step_node_bitmap == nullptr || bit_ffs(step->step_node_bitmap) >= 0);
+}
+
+void take_batch_step_off_nodes(job_record_t& job) {
+  if (!batch_step_needs_repair(job)) return;
+  step_record_t* const step = batch_step_of(job);
+  FREE_NULL_BITMAP(step->step_node_bitmap);
+  step->step_node_bitmap = bit_alloc(node_record_count);
+}
+
+// After a restart Slurm drops a batch step, because it names a front end and not a node. With
+// slurmdbd it then ignores the script's end, and the job runs on until its time limit.
+void keep_batch_step(job_record_t& job) {
+  const step_record_t* const step = batch_step_of(job);
+  if (step == nullptr || step->step_layout == nullptr) return;
+  hostlist_t* const nodes = hostlist_create(job.nodes);
+  char* const first = hostlist_shift(nodes);
+  xfree(step->step_layout->node_list);
+  step->step_layout->node_list = xstrdup(first != nullptr ? first : "");
+  std::free(first);
+  hostlist_destroy(nodes);
+}
+
+// When a job ends on a front end that is down, Slurm leaves its nodes allocated.
+void recount_jobs_on(bitstr_t* nodes) {
+  if (nodes == nullptr) return;
+  const auto each_node = [nodes](bitstr_t* among, auto visit) {
+    node_record_t* node = nullptr;
+    for (int index = 0; (node = next_node_bitmap(among, &index)) != nullptr; ++index) {
+      if (bit_test(nodes, index) != 0) visit(*node);
+    }
+  };
+  bool counted_as_running = false;
+  each_node(nodes, [&](node_record_t& node) { counted_as_running |= node.run_job_cnt > 0; });
+  if (!counted_as_running) return;
+  each_node(nodes, [](node_record_t& node) {
+    node.run_job_cnt = node.sus_job_cnt = node.no_share_job_cnt = 0;
+  });
+  for_each_job([&](job_record_t& job) {
+    if (job.node_bitmap == nullptr) return;
+    if (IS_JOB_SUSPENDED((&job)))
+      each_node(job.node_bitmap, [](node_record_t& node) { ++node.sus_job_cnt; });
+    if (!IS_JOB_RUNNING((&job))) return;
+    each_node(job.node_bitmap, [&job](node_record_t& node) {
+      ++node.run_job_cnt;
+      if (job.details->share_res == 0) ++node.no_share_job_cnt;
+    });
+  });
+  each_node(nodes, [](node_record_t& node) {
+    if (node.no_share_job_cnt == 0) bit_set(share_node_bitmap, node.index);
+    make_node_idle(&node, nullptr);
+  });
+}
+
+class FrontEndPort final : public SlurmctldPort {
+ public:
+  ScriptReport script_report(JobId id) override {
+    const auto* const front_end = record_of(id).front_end_ptr;
+    if (front_end != nullptr && front_end->slurmd_start_time == 0) return ScriptReport::NotYet;
+    return SlurmctldPort::script_report(id);
+  }
+
+  void fail_node(JobId id, NodeId node) override {
+    take_batch_step_off_nodes(record_of(id));
+    SlurmctldPort::fail_node(id, node);
+  }
+
+ private:
+  void prepare_nodes() override {
+    assume_front_end_versions();
+    trust_configured_gres();
+  }
+
+  void prepare_job(job_record_t& job) override {
+    if (IS_JOB_COMPLETING((&job))) complete_all_nodes_again(job);
+    keep_batch_step(job);
+  }
+
+  void launching(job_record_t& job, const std::function<void()>& launch) override {
+    const FrontEndAsFirstNode alias{job};
+    launch();
+    take_batch_step_off_nodes(job);
+  }
+
+  void free_nodes(job_record_t& job) override { recount_jobs_on(job.node_bitmap); }
+
+  [[nodiscard]] bool login_node_is_done(const job_record_t& job) const override {
+    return job.node_cnt == 0;
+  }
+
+  // A restart makes such batch steps.
+  bool needs_repair(job_record_t& job) const override { return batch_step_needs_repair(job); }
+  void repair(job_record_t& job) override { take_batch_step_off_nodes(job); }
+};
 
 }  // namespace
 
-// A backup that hands back clears shutdown_time again. The thread that saves state exists only
-// while a controller is in charge, and is started anew after a reconfigure that has failed.
-bool FrontEndPort::in_control() const {
-  return !retired_ && slurmctld_config.shutdown_time == 0 && slurmctld_config.thread_id_save != 0;
-}
-
-void FrontEndPort::log(Severity severity, const std::string& message) {
-  log_to_slurm(severity, message);
-}
-
-void FrontEndPort::with_locks(Access access, const std::function<void()>& work) {
-  const SlurmLock lock{access};
-  work();
-}
-
-std::string FrontEndPort::name_of_user(std::uint32_t uid) { return select_cray::name_of_user(uid); }
-
-bool FrontEndPort::is_foreign_session(std::uint32_t uid, basil::PaggId session,
-                                      const std::string& host) {
-  return select_cray::is_foreign_session(uid, session, host);
-}
-
-std::optional<JobRecord> FrontEndPort::find(JobId id) {
-  const auto* const job = find_job_record(id.value());
-  if (job == nullptr) return std::nullopt;
-  return JobRecord{phase_of(job),
-                   job->user_id,
-                   job->batch_flag != 0,
-                   nodes_.ids_of(job->node_bitmap),
-                   ticket_of(*job),
-                   job->details != nullptr && job->details->prolog_running != 0,
-                   IS_JOB_COMPLETE(job),
-                   std::chrono::seconds{std::max<time_t>(0, time(nullptr) - job->end_time)},
-                   IS_JOB_FAILED(job) && job->kill_on_node_fail != 0};
-}
-
-JobRequest FrontEndPort::request_of(JobId id) {
-  auto& job = record_of(id);
-  JobRequest request{shape_of(job), describe_nodes(job.node_bitmap)};
-  if (job.batch_flag == 0) {
-    request.session = container_named_by(job).value_or(basil::PaggId{job.alloc_sid});
-    request.submit_host = job.alloc_node != nullptr ? job.alloc_node : "";
-  }
-  return request;
-}
-
-std::vector<JobId> FrontEndPort::jobs_on_nodes() {
-  std::vector<JobId> jobs;
-  for_each_job([&](job_record_t& job) {
-    if (const auto phase = phase_of(&job); phase != Phase::Pending && phase != Phase::Over)
-      jobs.emplace_back(job.job_id);
-  });
-  return jobs;
-}
-
-// A front end's registration sets time_last_active for each job that it has.
-void FrontEndPort::reopen_prolog(JobId id) {
-  auto& job = record_of(id);
-  job.time_last_active = 0;
-  job_state_set_flag(&job, JOB_CONFIGURING);
-  job.details->prolog_running = 1;
-}
-
-ScriptReport FrontEndPort::script_report(JobId id) {
-  const auto& job = record_of(id);
-  if (job.front_end_ptr != nullptr && job.front_end_ptr->slurmd_start_time == 0)
-    return ScriptReport::NotYet;
-  return job.time_last_active != 0 ? ScriptReport::Present : ScriptReport::Absent;
-}
-
-bool FrontEndPort::launch_has_left(JobId id) {
-  const auto* const step = batch_step_of(record_of(id));
-  return step == nullptr || time(nullptr) - step->start_time > kLaunchSeconds ||
-         (retry_list_size() == 0 && get_agent_count() == 0);
-}
-
-void FrontEndPort::set_ticket(JobId id, const std::optional<basil::Ticket>& ticket) {
-  select_cray::set_ticket(record_of(id), ticket);
-  schedule_job_save();
-}
-
-void FrontEndPort::set_reason(JobId id, const std::string& reason, bool tell_user) {
-  select_cray::set_reason(record_of(id), reason);
-  if (tell_user) tell_owner(record_of(id), reason);
-}
-
-void FrontEndPort::hand_over(JobId id, basil::Ticket ticket) {
-  auto& job = record_of(id);
-  const bool accounted = ticket.reservation && !IS_JOB_COMPLETING((&job));
-  if (accounted) ticket.unprofiled = runtime_->accounting().unprofiled(profile_asked_by(job));
-  select_cray::set_ticket(job, ticket);
-  export_reservation(job, ticket.reservation);
-  if (accounted) begin_accounting(job);
-}
-
-// Slurm's callback for the end of a prolog takes the locks for each job. This does the same work
-// under the locks that we hold, and so does end_epilog().
-void FrontEndPort::end_prolog(JobId id, PrologEnd how) {
-  auto& job = record_of(id);
-  if (how == PrologEnd::AlreadyLaunched) mark_as_launched(job);
-  if (how == PrologEnd::Launch && runs_before_other_prologs()) prep_g_prolog_slurmctld(&job);
-  // Whichever prolog ends last launches the job, and the launch needs our repairs.
-  if (how == PrologEnd::Launch && job.batch_flag != 0 && job.prep_prolog_cnt > 1) {
-    in_site_prolog_.insert(id);
-  } else {
-    leave_prolog(job, how == PrologEnd::JobEnded);
-  }
-}
-
-void FrontEndPort::resume_launch(JobId id) {
-  auto& job = record_of(id);
-  if (job.prep_prolog_cnt <= 1 && in_site_prolog_.erase(id) > 0) leave_prolog(job, false);
-}
-
-void FrontEndPort::leave_prolog(job_record_t& job, bool job_has_ended) {
-  if (!job_has_ended) allow_time_to_start(job, time(nullptr));
-  if (job.prep_prolog_cnt > 0) --job.prep_prolog_cnt;
-  if (job.prep_prolog_cnt > 0) return;
-  if (std::exchange(job.prep_prolog_failed, false) && !job_has_ended &&
-      job_requeue(slurm_conf.slurm_user_id, job.job_id, nullptr, false, 0) != SLURM_SUCCESS) {
-    refuse(job, "PrologSlurmctld failed");
-  }
-  const FrontEndAsFirstNode alias{job};
-  prolog_running_decr(&job);
-  take_batch_step_off_nodes(job);
-}
-
-// The node itself is only drained, so that it returns when ALPS has it up again.
-void FrontEndPort::fail_node(JobId id, NodeId node) {
-  auto& job = record_of(id);
-  const node_record_t* const dead = nodes_.record_of(node);
-  if (dead == nullptr) return;
-  if (IS_JOB_COMPLETING((&job))) {
-    // ALPS may have given no inventory for a long time.
-    if (std::chrono::seconds{time(nullptr) - job.end_time} < kLongestDoubt)
-      blame_failure_on(job, *dead);
-  } else {
-    take_batch_step_off_nodes(job);
-    kill_running_job_by_node_name(dead->name);
-  }
-  schedule_job_save();
-}
-
-void FrontEndPort::requeue(JobId id, bool hold, const std::string& reason) {
-  auto& job = record_of(id);
-  // --no-requeue guards against running a script twice, and this one has not run.
-  const auto may_requeue = std::exchange(job.details->requeue, 1);
-  const int code = job_requeue(slurm_conf.slurm_user_id, job.job_id, nullptr, false,
-                               hold ? JOB_REQUEUE_HOLD : 0);
-  job.details->requeue = may_requeue;
-  if (code != SLURM_SUCCESS) return refuse(job, reason);
-  select_cray::set_reason(job, reason);
-}
-
-void FrontEndPort::end_epilog(JobId id, bool never_launched) {
-  auto& job = record_of(id);
-  if (in_site_prolog_.erase(id) > 0) leave_prolog(job, true);
-  if (never_launched) unrun_.insert(id);
-  victims_.forget(job);
-  recount_jobs_on(job.node_bitmap);
-  if (job.prep_epilog_cnt > 0) --job.prep_epilog_cnt;
-  if (job.prep_epilog_cnt > 0) return;
-  job.epilog_running = false;
-  if (job.node_cnt == 0 && IS_JOB_COMPLETING((&job))) {
-    cleanup_completing(&job);
-    batch_requeue_fini(&job);
-  }
-}
-
-void FrontEndPort::suspend(JobId id) { change_suspension(id, SUSPEND_JOB); }
-
-void FrontEndPort::resume(JobId id) { change_suspension(id, RESUME_JOB); }
-
-void FrontEndPort::restrict_nodes(const Restrictions& restrictions) {
-  hardware_ = restrictions.hardware;
-  allotment_ = restrictions.allotment;
-  nodes_.apply_drains(restrictions);
-  queue_job_scheduler();
-  if (restrictions.closed.empty() && !gate().holds().closed().empty()) clear_reasons_for_closure();
-}
+std::unique_ptr<SlurmctldPort> make_front_end_port() { return std::make_unique<FrontEndPort>(); }
 
 }  // namespace select_cray

@@ -1,14 +1,12 @@
-// How FrontEndPort starts, and the hooks that are more than a call of the gate.
+// How SlurmctldPort starts, and the hooks that are more than a call of the gate.
 #include "select_cray/setup/slurm_setup.hpp"
 
 #include "select_cray/slurm/configless.hpp"
-#include "select_cray/slurm/front_end_port.hpp"
 #include "select_cray/slurm/job_environment.hpp"
 #include "select_cray/slurm/job_request.hpp"
 #include "select_cray/slurm/library_directory.hpp"
 #include "select_cray/slurm/loaded_settings.hpp"
-#include "select_cray/slurm/repairs.hpp"
-#include "select_cray/slurm/sweep.hpp"
+#include "select_cray/slurm/slurmctld_port.hpp"
 
 namespace select_cray {
 namespace {
@@ -23,18 +21,37 @@ Duration suspend_grace() {
       number_after("suspend_grace_time=", slurm_conf.preempt_params).value_or(2)};
 }
 
+// With TopologyParam=RoutePart or RouteTree, slurmctld looks for login nodes in its partitions or
+// switches when it sends them a message, and stops.
+void turn_off_routing() {
+  char*& parameters = slurm_conf.topology_param;
+  for (const char* word : {"RoutePart", "RouteTree"}) {
+    while (char* const found = xstrcasestr(parameters, word)) {
+      const auto size = std::strlen(word);
+      const char* const rest = found + size + (found[size] == ',' ? 1 : 0);
+      std::memmove(found, rest, std::strlen(rest) + 1);
+    }
+  }
+}
+
 }  // namespace
 
-FrontEndPort::FrontEndPort(bool has_prep) {
-  const auto problem =
-      has_prep ? nodes_.problem() : "PrEpPlugins in slurm.conf must include prep/cray";
+void SlurmctldPort::start(bool has_prep) {
+  prepare_nodes();
+  auto problem = nodes_.emplace().problem();
+  if (!has_prep) problem = "PrEpPlugins in slurm.conf must include prep/cray";
+  for (const auto& objection : objections_to(loaded_settings())) {
+    log_to_slurm(objection.refused ? Severity::Error : Severity::Info,
+                 "slurm.conf: " + objection.message);
+    if (objection.stops_jobs) problem = objection.message;
+  }
   const auto plugstack =
       slurm_conf.plugstack != nullptr ? slurm_conf.plugstack : conf_path("plugstack.conf");
   runtime_ = std::make_unique<Runtime>(
       *this,
       RuntimeOptions{
           .cray_conf = conf_path("cray.conf"),
-          .nodes = nodes_.all(),
+          .nodes = nodes_->all(),
           .books = books_,
           .accounting_directory = text_of(slurm_conf.state_save_location) + "/cray_accounting",
           .profile_writer = library_directory() / "cray-profile-writer",
@@ -47,62 +64,51 @@ FrontEndPort::FrontEndPort(bool has_prep) {
           .restore_accounting = [this](Accounting& fresh) { restore_accounting(fresh); },
           .each_second =
               [this] {
-                sweep(*this, gate());
+                sweep();
                 hasten_unrun_jobs();
               },
       });
-  for (const auto& objection : objections_to(loaded_settings()))
-    log_to_slurm(objection.refused ? Severity::Error : Severity::Info,
-                 "slurm.conf: " + objection.message);
   turn_off_routing();
-  assume_front_end_versions();
-  trust_configured_gres();
   hand_out_cray_conf();
   // A new cluster's first save logs errors for the missing file. Otherwise its first job would
   // cause them.
   schedule_job_save();
   for (const JobId id : jobs_on_nodes()) {
     auto& job = *find_job_record(id.value());
-    if (IS_JOB_COMPLETING((&job))) complete_all_nodes_again(job);
+    prepare_job(job);
     if (IS_JOB_COMPLETING((&job)) && job.preempt_time != 0) victims_.inherit(job);
     if (IS_JOB_RUNNING((&job)) && slurm_conf.prolog_cnt > 0)
       allow_time_to_start(job, job.start_time);
-    keep_batch_step(job);
     if (const auto ticket = ticket_of(job)) export_reservation(job, ticket->reservation);
   }
   if (has_prep) gate().take_over();
 }
 
-void FrontEndPort::retire() {
+void SlurmctldPort::retire() {
   retired_ = true;
   runtime_->stop();
 }
 
-bool FrontEndPort::mask(job_record_t& job, bitstr_t* nodes) {
+bool SlurmctldPort::mask(job_record_t& job, bitstr_t* nodes) {
   const std::lock_guard lock{mask_mutex_};
-  const auto& holds = gate().holds();
-  if (!holds.closed().empty() || job.het_job_id != 0) {
+  if (!why_closed().empty() || job.het_job_id != 0) {
     // Slurm will overwrite any reason that we give now, so give it once the locks are free.
-    if (!sweep_posted_.exchange(true)) {
-      runtime_->post([this](Accounting&) {
-        sweep_posted_ = false;
-        sweep(*this, gate());
-      });
-    }
+    sweep_soon();
     return false;
   }
-  bit_and(nodes, nodes_.allowed(holds));
+  bit_and(nodes, nodes_->allowed(gate().holds()));
   return has_required_nodes(job, nodes);
 }
 
-bool FrontEndPort::mask_for_planning(job_record_t& job, bitstr_t* nodes) {
+bool SlurmctldPort::mask_for_planning(job_record_t& job, bitstr_t* nodes) {
+  for (const node_record_t* const login : login_nodes()) bit_clear(nodes, login->index);
   for (const auto id : gate().holds().withheld()) {
-    if (const auto* const node = nodes_.record_of(id)) bit_clear(nodes, node->index);
+    if (const auto* const node = nodes_->record_of(id)) bit_clear(nodes, node->index);
   }
   return has_required_nodes(job, nodes);
 }
 
-void FrontEndPort::check_reservation(const job_record_t& job) {
+void SlurmctldPort::check_reservation(const job_record_t& job) {
   if (job.batch_flag == 0 || !IS_JOB_RUNNING((&job)) || IS_JOB_CONFIGURING((&job))) return;
   runtime_->post([this, id = JobId{job.job_id}](Accounting&) {
     const SlurmLock lock{Access::Read};
@@ -110,7 +116,7 @@ void FrontEndPort::check_reservation(const job_record_t& job) {
   });
 }
 
-bool FrontEndPort::begin(job_record_t& job) {
+bool SlurmctldPort::begin(job_record_t& job) {
   export_reservation(job, std::nullopt);
   if (!hardware_ || job.job_resrcs == nullptr) return false;
   export_layout(job, plan_nodes(shape_of(job), describe_nodes(job.job_resrcs->node_bitmap),
@@ -118,7 +124,12 @@ bool FrontEndPort::begin(job_record_t& job) {
   return true;
 }
 
-bool FrontEndPort::epilog(job_record_t& job) {
+bool SlurmctldPort::prolog(job_record_t& job) {
+  note_prolog(job);
+  return gate().prolog(JobId{job.job_id});
+}
+
+bool SlurmctldPort::epilog(job_record_t& job) {
   const JobId id{job.job_id};
   // allow_time_to_start() has set it ahead. Slurm counts from it to repeat a kill that gets no
   // answer.
@@ -132,7 +143,7 @@ bool FrontEndPort::epilog(job_record_t& job) {
 }
 
 // Slurm sets the begin time when the site's epilogs have ended too, which may be after ours.
-void FrontEndPort::hasten_unrun_jobs() {
+void SlurmctldPort::hasten_unrun_jobs() {
   if (unrun_.empty()) return;
   const SlurmLock lock{Access::Write};
   if (!in_control()) return;
@@ -147,9 +158,10 @@ void FrontEndPort::hasten_unrun_jobs() {
 }
 
 // Slurm begins the job's next sacct record only after this hook.
-void FrontEndPort::give_up_node(const job_record_t& job, NodeId node) {
+void SlurmctldPort::give_up_node(job_record_t& job, const node_record_t& node) {
   const JobId id{job.job_id};
-  gate().give_up_node(id, node);
+  note_resize(job, node);
+  if (const auto lost = alps_id_of(node)) gate().give_up_node(id, *lost);
   runtime_->post([this, id](Accounting& accounting) {
     const SlurmLock lock{Access::Read};
     const auto* const resized = in_control() ? find_job_record(id.value()) : nullptr;
@@ -158,15 +170,15 @@ void FrontEndPort::give_up_node(const job_record_t& job, NodeId node) {
   });
 }
 
-void FrontEndPort::begin_accounting(const job_record_t& job) {
-  runtime_->post([attempt = attempt_of(job, nodes_.ids_of(job.node_bitmap), unix_now()),
+void SlurmctldPort::begin_accounting(const job_record_t& job) {
+  runtime_->post([attempt = attempt_of(job, nodes_->ids_of(job.node_bitmap), unix_now()),
                   asked = profile_asked_by(job)](Accounting& accounting) mutable {
     attempt.user = select_cray::name_of_user(attempt.uid);
     accounting.follow(std::move(attempt), asked);
   });
 }
 
-void FrontEndPort::restore_accounting(Accounting& accounting) {
+void SlurmctldPort::restore_accounting(Accounting& accounting) {
   struct RunningJob {
     Attempt attempt;
     std::optional<basil::ProfileSeries> asked;
@@ -188,7 +200,7 @@ void FrontEndPort::restore_accounting(Accounting& accounting) {
       on_nodes.insert(id);
       const auto ticket = ticket_of(job).value_or(basil::Ticket{});
       if (IS_JOB_CONFIGURING((&job)) || !ticket.reservation) return;
-      auto attempt = attempt_of(job, nodes_.ids_of(job.node_bitmap), sacct_record_of(job).start);
+      auto attempt = attempt_of(job, nodes_->ids_of(job.node_bitmap), sacct_record_of(job).start);
       // Slurm remembers only when the job was last suspended or resumed.
       attempt.metered_from = static_cast<double>(job.suspend_time);
       launched.push_back({std::move(attempt), profile_asked_by(job), ticket.switched});

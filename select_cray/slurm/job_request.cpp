@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "select_cray/slurm/job_request.hpp"
+#include "select_cray/slurm/records.hpp"
 
 namespace select_cray {
 namespace {
@@ -96,7 +97,7 @@ std::vector<AllocatedNode> describe_nodes(bitstr_t* nodes) {
   const node_record_t* node = nullptr;
   for (int index = 0; nodes != nullptr && (node = next_node_bitmap(nodes, &index)) != nullptr;
        ++index) {
-    if (const auto id = node_id_in(node->name)) described.push_back(describe(*node, *id));
+    if (const auto id = alps_id_of(*node)) described.push_back(describe(*node, *id));
   }
   std::ranges::sort(described, {}, &AllocatedNode::id);
   return described;

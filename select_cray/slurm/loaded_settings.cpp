@@ -23,6 +23,7 @@ void add_partition(const slurm_conf_partition_t& line, std::vector<Setting>& set
 void add_nodes(const slurm_conf_node_t& line, std::vector<Setting>& settings) {
   const auto place = std::string{"nodes "} + line.nodenames;
   if (line.gres != nullptr) settings.push_back({"Gres", line.gres, place});
+  if (line.feature != nullptr) settings.push_back({"Features", line.feature, place});
   if (line.state != nullptr) settings.push_back({"State", line.state, place});
   if (line.cpu_bind != 0) settings.push_back({"CpuBind", "...", place});
 }
@@ -30,7 +31,7 @@ void add_nodes(const slurm_conf_node_t& line, std::vector<Setting>& settings) {
 }  // namespace
 
 SlurmSettings loaded_settings() {
-  SlurmSettings settings;
+  SlurmSettings settings{{}, count_front_end_lines() > 0};
   auto* pairs = static_cast<list_t*>(slurm_ctl_conf_2_key_pairs(&slurm_conf));
   while (auto* pair = static_cast<config_key_pair_t*>(list_pop(pairs))) {
     settings.all.push_back({pair->name, pair->value != nullptr ? pair->value : ""});

@@ -10,6 +10,9 @@ const uint32_t plugin_version = SLURM_VERSION_NUMBER;
 
 static const struct cray_controller_api* controller;
 
+int init(void) { return SLURM_SUCCESS; }
+PLUGIN_FINI { return PLUGIN_FINI_RESULT; }
+
 /* Only slurmctld has callbacks to register. */
 void prep_p_register_callbacks(prep_callbacks_t* callbacks) {
   (void)callbacks;

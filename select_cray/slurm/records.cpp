@@ -4,6 +4,7 @@
 #include <csignal>
 
 #include "basil/protocol/text.hpp"
+#include "select_cray/setup/slurm_settings.hpp"
 #include "select_cray/slurm/records.hpp"
 
 namespace select_cray {
@@ -12,10 +13,8 @@ namespace {
 /// Opens every reason that we give, and so tells our drains from an operator's.
 constexpr std::string_view kOurs = "ALPS: ";
 
-void replace_text(char*& field, const std::string& text) {
-  xfree(field);
-  if (!text.empty()) field = xstrdup(text.c_str());
-}
+// Only a new start of slurmctld changes them, under all of its locks.
+std::vector<node_record_t*> found_login_nodes;
 
 void change_node(node_record_t& node, std::uint32_t state, std::string reason) {
   update_node_msg_t message;
@@ -23,7 +22,6 @@ void change_node(node_record_t& node, std::uint32_t state, std::string reason) {
   message.node_names = node.name;
   message.node_state = state;
   message.reason = reason.empty() ? nullptr : reason.data();
-  message.reason_uid = slurm_conf.slurm_user_id;
   if (const int code = update_node(&message, slurm_conf.slurm_user_id); code != SLURM_SUCCESS) {
     log_to_slurm(Severity::Error,
                  fmt::format("cannot update node {}: {}", node.name, slurm_strerror(code)));
@@ -34,6 +32,11 @@ void change_node(node_record_t& node, std::uint32_t state, std::string reason) {
 }
 
 }  // namespace
+
+void replace_text(char*& field, const std::string& text) {
+  xfree(field);
+  if (!text.empty()) field = xstrdup(text.c_str());
+}
 
 void log_to_slurm(Severity severity, const std::string& message) {
   if (severity == Severity::Error) {
@@ -140,9 +143,34 @@ void blame_failure_on(job_record_t& job, const node_record_t& node) {
   last_job_update = time(nullptr);
 }
 
+void find_login_nodes() {
+  found_login_nodes.clear();
+  node_record_t* node = nullptr;
+  for (int index = 0; (node = next_node(&index)) != nullptr; ++index) {
+    if (marks_a_login_node(text_of(node->features))) found_login_nodes.push_back(node);
+  }
+}
+
+const std::vector<node_record_t*>& login_nodes() { return found_login_nodes; }
+
+bool is_login_node(const node_record_t& node) {
+  return std::ranges::find(found_login_nodes, &node) != found_login_nodes.end();
+}
+
+node_record_t* login_node_named(const char* name) {
+  const auto found = std::ranges::find_if(
+      found_login_nodes, [name](const auto* node) { return xstrcmp(node->name, name) == 0; });
+  return found == found_login_nodes.end() ? nullptr : *found;
+}
+
+std::optional<NodeId> alps_id_of(const node_record_t& node) {
+  return is_login_node(node) ? std::nullopt : node_id_in(node.name);
+}
+
 NodeTable::NodeTable() {
   node_record_t* node = nullptr;
   for (int index = 0; (node = next_node(&index)) != nullptr; ++index) {
+    if (is_login_node(*node)) continue;
     const auto id = node_id_in(node->name);
     if (id && index_of_.emplace(id->value(), index).second) {
       id_at_[index] = *id;

@@ -35,6 +35,9 @@ void log_to_slurm(Severity severity, const std::string& message);
 
 inline std::string text_of(const char* text) { return text != nullptr ? text : ""; }
 
+/// An empty text leaves the field null.
+void replace_text(char*& field, const std::string& text);
+
 /// The value of an item such as "key=5" in one of slurm.conf's lists of parameters.
 std::optional<long> number_after(const std::string& key, const char* parameters);
 
@@ -72,7 +75,16 @@ step_record_t* batch_step_of(job_record_t& job);
 /// Turns a job that is FAILED and COMPLETING into NODE_FAIL, and requeues it if it allows that.
 void blame_failure_on(job_record_t& job, const node_record_t& node);
 
-/// Slurm's nodes under ALPS's ids.
+/// Notes which nodes have the feature "aprun". Front-end mode never calls it, and so has none.
+void find_login_nodes();
+const std::vector<node_record_t*>& login_nodes();
+bool is_login_node(const node_record_t& node);
+/// Null if there is none of that name.
+node_record_t* login_node_named(const char* name);
+/// None for a login node, whatever its name.
+std::optional<NodeId> alps_id_of(const node_record_t& node);
+
+/// Slurm's compute nodes under ALPS's ids.
 class NodeTable {
  public:
   NodeTable();

@@ -1,19 +1,21 @@
 /* select/cray: select/cons_tres chooses the nodes, from among those that ALPS has let go of. */
 #include "select_cray/slurm/slurm_headers.h"
 
+#include "basil/slurm/same_source.h"
 #include "select_cray/slurm/controller_api.h"
 
 const char plugin_name[] = "Cray ALPS node selection";
 const char plugin_type[] = "select/cray";
-const uint32_t plugin_id = 104;
+const uint32_t plugin_id = SELECT_CRAY_PLUGIN_ID;
 const uint32_t plugin_version = SLURM_VERSION_NUMBER;
 
 /* F(result, name, parameters, arguments) for each function that select/cons_tres answers alone. */
 // clang-format off
+#if SLURM_HAS_FRONT_END_MODE
 #define FORWARDED(F) \
+  F(int, job_init, (list_t* jobs), (jobs)) \
   F(int, state_save, (char* directory), (directory)) \
   F(int, state_restore, (char* directory), (directory)) \
-  F(int, job_fini, (job_record_t* job), (job)) \
   F(bitstr_t*, step_pick_nodes, (job_record_t* job, select_jobinfo_t* info, uint32_t count, bitstr_t** available), (job, info, count, available)) \
   F(int, step_start, (step_record_t* step), (step)) \
   F(int, step_finish, (step_record_t* step, bool killing), (step, killing)) \
@@ -21,7 +23,6 @@ const uint32_t plugin_version = SLURM_VERSION_NUMBER;
   F(int, select_nodeinfo_unpack, (select_nodeinfo_t** info, buf_t* buffer, uint16_t version), (info, buffer, version)) \
   F(select_nodeinfo_t*, select_nodeinfo_alloc, (void), ()) \
   F(int, select_nodeinfo_free, (select_nodeinfo_t* info), (info)) \
-  F(int, select_nodeinfo_set, (job_record_t* job), (job)) \
   F(int, select_nodeinfo_get, (select_nodeinfo_t* info, enum select_nodedata_type type, enum node_states state, void* data), (info, type, state, data)) \
   F(select_jobinfo_t*, select_jobinfo_alloc, (void), ()) \
   F(int, select_jobinfo_free, (select_jobinfo_t* info), (info)) \
@@ -31,13 +32,17 @@ const uint32_t plugin_version = SLURM_VERSION_NUMBER;
   F(int, select_jobinfo_pack, (select_jobinfo_t* info, buf_t* buffer, uint16_t version), (info, buffer, version)) \
   F(int, select_jobinfo_unpack, (select_jobinfo_t** info, buf_t* buffer, uint16_t version), (info, buffer, version)) \
   F(int, get_info_from_plugin, (enum select_plugindata_info type, job_record_t* job, void* data), (type, job, data))
+#else
+#define FORWARDED(F) F(void, job_mem_reduce, (job_record_t* job), (job))
+#endif
 
 /* Those that we add to. */
 #define WRAPPED(F) \
   F(int, node_init, (void), ) \
   F(int, reconfigure, (void), ) \
   F(int, select_nodeinfo_set_all, (void), ) \
-  F(int, job_init, (list_t*), ) \
+  F(int, select_nodeinfo_set, (job_record_t*), ) \
+  F(int, job_fini, (job_record_t*), ) \
   F(int, job_begin, (job_record_t*), ) \
   F(int, job_ready, (job_record_t*), ) \
   F(int, job_test, (job_record_t*, bitstr_t*, uint32_t, uint32_t, uint32_t, uint16_t, list_t*, list_t**, resv_exc_t*, will_run_data_t*), ) \
@@ -60,7 +65,21 @@ static bool is_starting;
 FORWARDED(AS_FORWARDER)
 // clang-format on
 
+/* Slurm would refuse another version before it calls init(), without naming its own. */
+__attribute__((constructor)) static void compare_versions(void) {
+  is_our_slurm_version(plugin_type);
+}
+
+static bool has_our_job_records(void) {
+  job_record_t* job = job_record_create();
+  const bool same = has_our_size(job, sizeof(*job), "job record") &&
+                    has_our_size(job->details, sizeof(*job->details), "record of a job's details");
+  if (same) job_record_delete(job);
+  return same;
+}
+
 int init(void) {
+  if (running_in_slurmctld() && !has_our_job_records()) return SLURM_ERROR;
   if (!cons_tres_context) {
     cons_tres_context = plugin_context_create("select", "select/cons_tres", (void**)&cons_tres,
                                               cons_tres_symbols, sizeof(cons_tres_symbols));
@@ -68,10 +87,10 @@ int init(void) {
   return cons_tres_context ? SLURM_SUCCESS : SLURM_ERROR;
 }
 
-int fini(void) {
+PLUGIN_FINI {
   if (cons_tres_context) plugin_context_destroy(cons_tres_context);
   cons_tres_context = NULL;
-  return SLURM_SUCCESS;
+  return PLUGIN_FINI_RESULT;
 }
 
 /*
@@ -87,16 +106,32 @@ static int with_a_unit(int (*start)(void)) {
   return result;
 }
 
-int select_p_node_init(void) { return with_a_unit(cons_tres.node_init); }
-
-int select_p_reconfigure(void) { return with_a_unit(cons_tres.reconfigure); }
-
-/* Only slurmctld calls this, and only on the plugin that SelectType names. */
-int select_p_job_init(list_t* jobs) {
+/* slurmctld calls this once it has loaded its jobs and nodes. */
+int select_p_node_init(void) {
+  const int result = with_a_unit(cons_tres.node_init);
+  if (!running_in_slurmctld() || xstrcmp(slurm_conf.select_type, plugin_type) != 0) return result;
   if (!controller) controller = load_cray_controller();
   if (controller) controller->start();
   is_starting = true;
-  return cons_tres.job_init(jobs);
+  return result;
+}
+
+int select_p_reconfigure(void) {
+  const int result = with_a_unit(cons_tres.reconfigure);
+  if (controller) controller->finish_loading();
+  return result;
+}
+
+int select_p_select_nodeinfo_set(job_record_t* job) {
+  const int result = cons_tres.select_nodeinfo_set(job);
+  if (controller) controller->begin_on_nodes(job);
+  return result;
+}
+
+int select_p_job_fini(job_record_t* job) {
+  const int result = cons_tres.job_fini(job);
+  if (controller) controller->end_on_nodes(job);
+  return result;
 }
 
 /* Slurm first calls this at the end of its start, which no other hook marks. */
@@ -165,7 +200,7 @@ int select_p_job_expand(job_record_t* from, job_record_t* to) {
 
 /* Nor can it shrink, so the node stays held until the job's end. */
 int select_p_job_resized(job_record_t* job, node_record_t* node) {
-  if (controller) controller->give_up_node(job, node);
+  if (controller && !controller->give_up_node(job, node)) return SLURM_SUCCESS;
   return cons_tres.job_resized(job, node);
 }
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <thread>
 
 #include "basil/protocol/text.hpp"
 
@@ -101,6 +102,51 @@ std::string tres_with_energy(const std::string& tres, std::optional<std::uint64_
   return fmt::format("{}{}{}", text, energy, joules.value_or(NO_VAL64));
 }
 
+std::size_t length_of_slurms_queue() {
+  int length = 0;
+  acct_storage_g_get_data(acct_db_conn, ACCT_STORAGE_INFO_AGENT_COUNT, &length);
+  return static_cast<std::size_t>(length);
+}
+
+struct JobChange {
+  ArrayTask job;
+  time_t first_start = 0;
+  time_t last_start = 0;
+  std::string comment;
+  std::uint32_t derived_exit_code = NO_VAL;
+};
+
+// The request cannot name a db_index. It takes the job's records that were on nodes in a stretch of
+// time, which leaves out its other attempts. False if slurmdbd gave no answer.
+bool ask_slurmdbd(JobChange asked) {
+  slurm_selected_step_t selected{};
+  selected.step_id = step_id_of(asked.job.array, NO_VAL);
+  selected.array_task_id = asked.job.task;
+  selected.het_job_offset = NO_VAL;
+  auto running = std::to_string(JOB_RUNNING);
+  const auto jobs = list_of(&selected);
+  const auto clusters = list_of(slurm_conf.cluster_name);
+  const auto states = list_of(running.data());
+
+  slurmdb_job_cond_t which{};
+  which.flags = JOBCOND_FLAG_NO_DEFAULT_USAGE | JOBCOND_FLAG_DUP;
+  which.db_flags = SLURMDB_JOB_FLAG_NOTSET;  // 0 would ask for jobs that no scheduler started.
+  which.usage_start = asked.first_start - 1;
+  which.usage_end = asked.last_start + 1;
+  which.step_list = jobs.get();
+  which.cluster_list = clusters.get();
+  which.state_list = states.get();
+
+  slurmdb_job_rec_t change{};
+  change.system_comment = asked.comment.data();
+  change.derived_ec = asked.derived_exit_code;
+  errno = 0;
+  const List changed{
+      acct_storage_g_modify_job(acct_db_conn, slurm_conf.slurm_user_id, &which, &change),
+      list_destroy};
+  return changed || errno == SLURM_NO_CHANGE_IN_DATA;
+}
+
 job_record_t* job_with(const Books::Total& total) {
   auto* const job = find_job_record(total.job);
   return job != nullptr && job->db_index == total.db_index ? job : nullptr;
@@ -123,11 +169,11 @@ std::uint32_t SlurmBooks::most_steps() const {
 
 // Slurm empties the queue as it shuts down, so its length then proves nothing.
 Books::Queue SlurmBooks::queue() const {
-  int waiting = 0;
-  if (slurm_.in_control())
-    acct_storage_g_get_data(acct_db_conn, ACCT_STORAGE_INFO_AGENT_COUNT, &waiting);
+  // Ours first, since a task ends by adding to Slurm's.
+  const std::size_t ours = tasks_;
+  const auto waiting = ours + (slurm_.in_control() ? length_of_slurms_queue() : 0);
   const std::size_t capacity = slurm_conf.max_dbd_msgs > 0 ? slurm_conf.max_dbd_msgs : 10'000;
-  return {slurm_.in_control() ? static_cast<std::size_t>(waiting) : capacity, capacity};
+  return {slurm_.in_control() ? waiting : capacity, capacity};
 }
 
 void SlurmBooks::send_step(const Attempt& attempt, const Aprun& aprun) {
@@ -144,6 +190,13 @@ void SlurmBooks::send_step(const Attempt& attempt, const Aprun& aprun) {
   start.submit_line = origin.data();
   start.start_time = aprun.start;
   start.nodes = record.node_list.data();
+  // Slurm would work this out for each step, by a search for each node. It frees the copy.
+  if (indexed_nodes_.first != record.node_list) {
+    char* indexes = acct_storage_g_node_inx(nullptr, start.nodes);
+    indexed_nodes_ = {record.node_list, text_of(indexes)};
+    xfree(indexes);
+  }
+  if (!indexed_nodes_.second.empty()) start.node_inx = xstrdup(indexed_nodes_.second.c_str());
   start.node_cnt = aprun.nodes;
   start.total_tasks = aprun.width;
   start.task_dist = SLURM_DIST_UNKNOWN;
@@ -163,47 +216,48 @@ void SlurmBooks::send_step(const Attempt& attempt, const Aprun& aprun) {
   relay(DBD_STEP_COMPLETE, &end);
 }
 
-// This message cannot name a db_index. It takes the job's records that were running in a stretch of
-// time, which leaves out its other attempts.
+void SlurmBooks::in_turn(std::function<void()> task) {
+  ++tasks_;
+  worker_([this, task = std::move(task)] {
+    try {
+      if (slurm_.in_control()) task();
+    } catch (const std::exception& failure) {
+      error("cray: internal error: %s", failure.what());
+    }
+    --tasks_;
+  });
+}
+
+// This request must stay out of Slurm's queue. If it matched no record, slurmdbd would answer with
+// an error, and Slurm would send it again for ever, ahead of all else. So we wait until the queue
+// has delivered what came before, and then ask directly.
 void SlurmBooks::send_comment(const Attempt& attempt, const std::string& comment,
                               std::optional<ExitStatus> worst) {
-  const auto task = attempt.array_task.value_or(ArrayTask{attempt.job, NO_VAL});
-  slurm_selected_step_t selected{};
-  selected.step_id = step_id_of(task.array, NO_VAL);
-  selected.array_task_id = task.task;
-  selected.het_job_offset = NO_VAL;
-  auto running = std::to_string(JOB_RUNNING);
-  const auto jobs = list_of(&selected);
-  const auto clusters = list_of(slurm_conf.cluster_name);
-  const auto states = list_of(running.data());
-
-  slurmdb_job_cond_t which{};
-  which.flags = JOBCOND_FLAG_NO_WAIT | JOBCOND_FLAG_NO_DEFAULT_USAGE | JOBCOND_FLAG_DUP;
-  which.db_flags = SLURMDB_JOB_FLAG_NOTSET;  // 0 would ask for jobs that no scheduler started.
-  which.usage_start = static_cast<time_t>(attempt.records.front().start) - 1;
-  which.usage_end = static_cast<time_t>(attempt.records.back().start) + 1;
-  which.step_list = jobs.get();
-  which.cluster_list = clusters.get();
-  which.state_list = states.get();
-
-  auto text = comment;
-  slurmdb_job_rec_t change{};
-  change.system_comment = text.data();
-  change.derived_ec = worst ? wait_status_of(*worst) : NO_VAL;
-  const List changed{
-      acct_storage_g_modify_job(acct_db_conn, slurm_conf.slurm_user_id, &which, &change),
-      list_destroy};
+  using namespace std::chrono_literals;
+  constexpr int kMostTries = 360;
+  in_turn([this, change = JobChange{attempt.array_task.value_or(ArrayTask{attempt.job, NO_VAL}),
+                                    static_cast<time_t>(attempt.records.front().start),
+                                    static_cast<time_t>(attempt.records.back().start), comment,
+                                    worst ? wait_status_of(*worst) : NO_VAL}] {
+    for (int tries = 0; tries < kMostTries; ++tries) {
+      while (slurm_.in_control() && length_of_slurms_queue() > 0) std::this_thread::sleep_for(20ms);
+      if (!slurm_.in_control() || ask_slurmdbd(change)) return;
+      std::this_thread::sleep_for(10s);
+    }
+  });
 }
 
 // The end of a step is the one message that changes a job's TRES and leaves its state and times
-// alone. This step never existed, so no step's row changes.
+// alone. This step never existed, so no step's row changes. It follows the comment, so that whoever
+// sees the energy also sees what it leaves out.
 void SlurmBooks::send_energy(const Attempt& attempt, const SacctRecord& record,
                              std::optional<std::uint64_t> joules) {
   if (!keeps_jobs()) return;
-  auto tres = tres_with_energy(record.tres, joules);
-  auto end = step_end_of(attempt, record, SLURM_MAX_NORMAL_STEP_ID);
-  end.job_tres_alloc_str = tres.data();
-  relay(DBD_STEP_COMPLETE, &end);
+  in_turn([tres = tres_with_energy(record.tres, joules),
+           end = step_end_of(attempt, record, SLURM_MAX_NORMAL_STEP_ID)]() mutable {
+    end.job_tres_alloc_str = tres.data();
+    relay(DBD_STEP_COMPLETE, &end);
+  });
 }
 
 std::set<std::uint64_t> SlurmBooks::close(const std::vector<Total>& totals) {

@@ -3,6 +3,7 @@
 
 #include "basil/config/settings.hpp"
 #include "select_cray/accounting/books.hpp"
+#include "select_cray/accounting/worker.hpp"
 #include "select_cray/slurm/records.hpp"
 
 namespace select_cray {
@@ -23,7 +24,12 @@ class SlurmBooks final : public Books {
   void show_so_far(const std::vector<Total>& totals) override;
 
  private:
+  void in_turn(std::function<void()> task);
+
   SlurmPort& slurm_;
+  Worker worker_ = make_worker();  ///< For what has to wait for slurmdbd.
+  std::atomic<std::size_t> tasks_ = 0;
+  std::pair<std::string, std::string> indexed_nodes_;  ///< The last list of nodes, and its indexes.
 };
 
 // The caller holds the locks, for all of these.

@@ -24,6 +24,7 @@ extern "C" {
 #include "src/common/fetch_config.h"
 #include "src/common/plugin.h"
 #include "src/common/read_config.h"
+#include "src/common/run_in_daemon.h"
 #include "src/common/slurm_opt.h"
 #include "src/common/slurmdbd_defs.h"
 #include "src/common/uid.h"
@@ -37,9 +38,12 @@ extern "C" {
 #include "src/interfaces/select.h"
 #include "src/slurmctld/acct_policy.h"
 #include "src/slurmctld/agent.h"
+#if __has_include("src/slurmctld/front_end.h")
 #include "src/slurmctld/front_end.h"
+#endif
 #include "src/slurmctld/job_scheduler.h"
 #include "src/slurmctld/locks.h"
+#include "src/slurmctld/node_scheduler.h"
 #include "src/slurmctld/proc_req.h"
 #include "src/slurmctld/state_save.h"
 #include "src/stepmgr/srun_comm.h"
@@ -50,3 +54,5 @@ extern "C" {
 #undef operator
 }
 #endif
+
+#include "basil/slurm/versions.h"

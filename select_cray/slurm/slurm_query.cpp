@@ -59,7 +59,7 @@ Json read_conf(const char* path) {
     }
   }
   check_partitions(std::move(nodes));
-  const auto front_ends = lines_from(slurm_conf_frontend_array).size();
+  const auto front_ends = count_front_end_lines();
   if (front_ends > slurm_conf.tree_width) fatal("there are more FrontendName lines than TreeWidth");
   answer["front_ends"] = front_ends;
   return answer;

@@ -1,7 +1,6 @@
 #include <csignal>
 
-#include "select_cray/slurm/repairs.hpp"
-#include "select_cray/slurm/sweep.hpp"
+#include "select_cray/slurm/slurmctld_port.hpp"
 
 namespace select_cray {
 namespace {
@@ -38,15 +37,33 @@ bool is_waiting_het_job(const job_record_t& job) {
   return job.het_job_id != 0 && IS_JOB_PENDING((&job));
 }
 
-bool needs_change(job_record_t& job, const Gate& gate) {
-  return batch_step_needs_repair(job) || kill_would_be_repeated(job) || has_unnoted_signal(job) ||
-         is_waiting_het_job(job) ||
-         (!gate.holds().closed().empty() && awaits_nodes(job) && job.state_desc == nullptr);
+}  // namespace
+
+// Slurm repeats the kill of a job that stays COMPLETING, also if the login node has finished and
+// only ALPS has not. It logs an error each time.
+bool SlurmctldPort::kill_would_be_repeated(const job_record_t& job) const {
+  // Slurm waits for KillWait and two MessageTimeouts. Most jobs have completed before this.
+  const time_t soon = slurm_conf.kill_wait + slurm_conf.msg_timeout;
+  return IS_JOB_COMPLETING((&job)) && job.time_last_active + soon < time(nullptr) &&
+         login_node_is_done(job);
 }
 
-void change(job_record_t& job, Gate& gate) {
-  take_batch_step_off_nodes(job);  // One that a restart has made.
-  put_off_repeated_kill(job);
+std::string SlurmctldPort::why_closed() {
+  const auto& closed = gate().holds().closed();
+  return closed.empty() ? why_no_script_can_run() : closed;
+}
+
+bool SlurmctldPort::needs_change(job_record_t& job, const std::string& closure) const {
+  const bool reason_is_outdated = closure.empty()
+                                      ? was_closed_ && xstrncmp(job.state_desc, "ALPS", 4) == 0
+                                      : job.state_desc == nullptr;
+  return needs_repair(job) || kill_would_be_repeated(job) || has_unnoted_signal(job) ||
+         is_waiting_het_job(job) || (awaits_nodes(job) && reason_is_outdated);
+}
+
+void SlurmctldPort::change(job_record_t& job, const std::string& closure) {
+  repair(job);
+  if (kill_would_be_repeated(job)) job.time_last_active = time(nullptr);
   if (is_waiting_het_job(job)) {
     const std::string reason =
         "ALPS gives a job script one reservation, so heterogeneous jobs are not supported";
@@ -55,36 +72,45 @@ void change(job_record_t& job, Gate& gate) {
   } else if (has_unnoted_signal(job)) {
     auto ticket = ticket_of(job).value();
     const auto signal = take_due_signal(job, ticket);
-    set_ticket(job, ticket);
+    select_cray::set_ticket(job, ticket);
     schedule_job_save();
-    if (signal) gate.signal(JobId{job.job_id}, *signal);
+    if (signal) gate().signal(JobId{job.job_id}, *signal);
   } else if (awaits_nodes(job)) {
-    set_reason(job, gate.holds().closed());
+    select_cray::set_reason(job, closure);
   }
 }
 
-}  // namespace
-
-void sweep(SlurmPort& slurm, Gate& gate) {
+// It takes the write locks only if something needs a change.
+void SlurmctldPort::sweep() {
   std::vector<std::uint32_t> to_change;
-  slurm.with_locks(SlurmPort::Access::Read, [&] {
-    if (!slurm.in_control()) return;
+  bool nodes_too = false;
+  std::string closure;
+  with_locks(Access::Read, [&] {
+    if (!in_control()) return;
+    closure = why_closed();
+    nodes_too = nodes_need_repair();
     for_each_job([&](job_record_t& job) {
-      if (needs_change(job, gate)) to_change.push_back(job.job_id);
+      if (needs_change(job, closure)) to_change.push_back(job.job_id);
     });
   });
-  if (to_change.empty()) return;
-  slurm.with_locks(SlurmPort::Access::Write, [&] {
-    for (const auto id : to_change) {
-      auto* const job = slurm.in_control() ? find_job_record(id) : nullptr;
-      if (job != nullptr && needs_change(*job, gate)) change(*job, gate);
-    }
-  });
+  if (nodes_too || !to_change.empty()) {
+    with_locks(Access::Write, [&] {
+      if (!in_control()) return;
+      if (nodes_too) repair_nodes();
+      for (const auto id : to_change) {
+        auto* const job = find_job_record(id);
+        if (job != nullptr && needs_change(*job, closure)) change(*job, closure);
+      }
+    });
+  }
+  was_closed_ = !closure.empty();
 }
 
-void clear_reasons_for_closure() {
-  for_each_job([](job_record_t& job) {
-    if (awaits_nodes(job) && xstrncmp(job.state_desc, "ALPS", 4) == 0) set_reason(job, "");
+void SlurmctldPort::sweep_soon() {
+  if (sweep_posted_.exchange(true)) return;
+  runtime_->post([this](Accounting&) {
+    sweep_posted_ = false;
+    sweep();
   });
 }
 

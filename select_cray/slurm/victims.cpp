@@ -24,7 +24,7 @@ bool Victims::awaited_by(const job_record_t& job) const {
     const node_record_t* node = nullptr;
     for (int index = 0; (node = next_node_bitmap(victim->node_bitmap, &index)) != nullptr;
          ++index) {
-      if (!IS_NODE_DRAIN(node) && !IS_NODE_DOWN(node)) return true;
+      if (!is_login_node(*node) && !IS_NODE_DRAIN(node) && !IS_NODE_DOWN(node)) return true;
     }
     return false;
   });

@@ -33,7 +33,7 @@ a_script_has_a_container_of_its_own_on_each_login_node() {
   mock-alps login -- cluster-daemon start slurmd login2
   start_bystander
   other=$(start_job 'setsid aprun sleep 600 & sleep 600')
-  expect_eq "$(squeue -h -o %B | sort | xargs)" "localhost login2"
+  expect_eq "$(squeue -h -o %B | sort | xargs)" "$CLUSTER_LOGIN_NODE login2"
   paggs=$(mock-alps events | sed -n 's/.* confirmed .* pagg //p' | sort -u | grep -cE '^[0-9]{19}$')
   expect_eq "$paggs" 2
   scancel "$other"

@@ -207,10 +207,10 @@ the_controller_releases_for_a_killed_stepd() {
 # cluster: --nodes 2 --requeue-delay 5
 a_login_node_that_is_set_down_leaks_no_reservation() {
   job=$(start_job --no-requeue 'aprun sleep 600')
-  scontrol update FrontendName=localhost State=DOWN Reason=test
+  update_login_node "$CLUSTER_LOGIN_NODE" State=DOWN Reason=test
   eventually has_had "$job" gone
   eventually is "$job" NODE_FAIL
-  scontrol update FrontendName=localhost State=RESUME
+  update_login_node "$CLUSTER_LOGIN_NODE" State=RESUME
 }
 
 # cluster: --nodes 3

@@ -161,7 +161,7 @@ array_tasks_each_get_a_reservation_on_several_front_ends() {
   submit --array=1-4 'echo "$BASIL_RESERVATION_ID $SLURMD_NODENAME" >>tasks; aprun sh -c "until [ -e go ]; do sleep 0.1; done"' >/dev/null
   eventually prints 4 stat_of applications
   expect_eq "$(cut -d' ' -f1 tasks | sort | xargs)" "1 2 3 4"
-  expect_eq "$(squeue -h -O BatchHost: | sort -u | xargs)" "localhost login2"
+  expect_eq "$(squeue -h -O BatchHost: | sort -u | xargs)" "$CLUSTER_LOGIN_NODE login2"
   touch go
   eventually queue_is_empty
   expect_eq "$(squeue -h -t all -o %T | sort -u)" COMPLETED

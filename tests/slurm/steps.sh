@@ -111,3 +111,18 @@ each_attempt_and_array_task_keeps_its_own_reservation_id() {
   recorded() { sacct -nXDP -j "$array" -o JobIDRaw,SystemComment,DerivedExitCode | sort; }
   eventually prints "$made" recorded
 }
+
+# cluster: --accounting --nodes 2
+a_job_that_slurmdbd_never_heard_of_holds_up_no_other_record() {
+  cluster-daemon stop slurmdbd
+  unheard=$(start_job "aprun $(until_exists go)")
+  await_saved_state "$unheard"
+  cluster-daemon kill slurmctld
+  cluster-daemon start slurmdbd
+  cluster-daemon start slurmctld
+  touch go
+  eventually is "$unheard" COMPLETED
+  job=$(submit true)
+  eventually prints "COMPLETED|ALPS/1 reservation=2" sacct -nXP -j "$job" -o State,SystemComment
+  eventually mentions "DBD Agent queue size: 0" sdiag
+}

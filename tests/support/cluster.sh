@@ -18,6 +18,10 @@ has_had() { [[ " $(history_of "$1") " == *" $2 "* ]]; }
 has_claim() { [[ $(apstat -r) =~ batch:$1\ [^$'\n']*claim ]]; }
 reservation_of() { basilctl inventory --reservations-only --json | jq --arg id "$1" '.reservations[] | select(.batch_id == $id).id'; }
 stepd_of() { pgrep -x slurmstepd -s "$(mock-alps events | sed -n "s/.* confirmed .* batch_id=$1 .* pagg //p")"; }
+in_front_end_mode() { [[ $CLUSTER_MODE == front-end ]]; }
+show_login_nodes() { if in_front_end_mode; then scontrol show frontend; else scontrol -o show node | grep Features=aprun; fi; }
+# update_login_node NAME SETTING...
+update_login_node() { if in_front_end_mode; then scontrol update FrontendName="$1" "${@:2}"; else scontrol update NodeName="$1" "${@:2}"; fi; }
 cancel_all() { scancel --user "$CLUSTER_USER"; }
 errors_logged() { cat "$CLUSTER_DIR"/slurm[cd]*.log | grep -c 'error:'; }
 reconfigure_with() { printf '%s\n' "$@" >>"$CLUSTER_DIR/cray.conf" && scontrol reconfigure; }
@@ -60,7 +64,7 @@ check_promises() {
   fi
   expect_eq "$(stat_of conflicts)" "${expected_conflicts:-0}"
   expect_lacks "$(mock-alps events)" wrong-pagg
-  expect_lacks "$(scontrol show frontend)" DRAIN
+  expect_lacks "$(show_login_nodes)" DRAIN
   ! logged 'internal error' || fail "a daemon logged an internal error"
 
   mock-alps fault clear

@@ -1,0 +1,65 @@
+/*
+ * All that differs between Slurm 24.11 and 26.05. The plugins are written for 24.11, which CI runs,
+ * and this header makes 26.05 look like it. Include it after Slurm's headers. It is not installed.
+ */
+#pragma once
+
+#define SLURM_HAS_FRONT_END_MODE (SLURM_VERSION_NUMBER < SLURM_VERSION_NUM(25, 5, 0))
+
+#if SLURM_HAS_FRONT_END_MODE
+
+/* A job as a message or a function names it: by its id, or by its record. */
+#define JOB_ID_IN(message) (message).job_id
+#define NAME_JOB_IN(message, id) ((message).job_id = (id))
+#define JOB_KEY(job) (job)->job_id
+
+#define PLUGIN_FINI int fini(void)
+#define PLUGIN_FINI_RESULT SLURM_SUCCESS
+#define SELECT_CRAY_PLUGIN_ID 104
+#define NODE_STATE_EXTERNAL 0
+
+#ifdef __cplusplus
+inline int requeue_job(job_record_t& job, uint32_t flags) {
+  return job_requeue(slurm_conf.slurm_user_id, job.job_id, nullptr, false, flags);
+}
+inline void end_for_node_failure(job_record_t& job, bool requeue) {
+  job_complete(job.job_id, slurm_conf.slurm_user_id, requeue, true, 1);
+}
+inline void leave_completing(job_record_t& job) {
+  cleanup_completing(&job);
+  batch_requeue_fini(&job);
+}
+inline void let_jobs_use_external_nodes() {}
+inline std::size_t count_front_end_lines() {
+  slurm_conf_frontend_t** lines = nullptr;
+  return static_cast<std::size_t>(slurm_conf_frontend_array(&lines));
+}
+#endif
+
+#else
+
+#define JOB_ID_IN(message) (message).step_id.job_id
+#define NAME_JOB_IN(message, id) \
+  ((message).step_id = SLURM_STEP_ID_INITIALIZER, (message).step_id.job_id = (id))
+#define JOB_KEY(job) (job)
+
+#define PLUGIN_FINI void fini(void)
+#define PLUGIN_FINI_RESULT
+/* Slurm turns on GPU options and more only for this id. */
+#define SELECT_CRAY_PLUGIN_ID SELECT_PLUGIN_CONS_TRES
+
+#ifdef __cplusplus
+inline int requeue_job(job_record_t& job, uint32_t flags) {
+  return job_requeue_internal(slurm_conf.slurm_user_id, &job, false, flags);
+}
+inline void end_for_node_failure(job_record_t& job, bool requeue) {
+  auto id = job.step_id;
+  job_complete(&id, slurm_conf.slurm_user_id, requeue, true, 1);
+}
+inline void leave_completing(job_record_t& job) { cleanup_completing(&job, true); }
+/* Slurm neither pings nor reconfigures an EXTERNAL node, but keeps ordinary jobs off it. */
+inline void let_jobs_use_external_nodes() { bit_clear_all(external_node_bitmap); }
+inline std::size_t count_front_end_lines() { return 0; }
+#endif
+
+#endif

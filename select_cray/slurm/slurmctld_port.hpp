@@ -1,0 +1,124 @@
+#pragma once
+
+#include <atomic>
+
+#include "select_cray/runtime/runtime.hpp"
+#include "select_cray/slurm/slurm_books.hpp"
+#include "select_cray/slurm/victims.hpp"
+
+namespace select_cray {
+
+/// SlurmPort over one generation of slurmctld's job and node records. Front-end mode and login-node
+/// mode each add how a job is tied to its login node.
+class SlurmctldPort : public SlurmPort {
+ public:
+  /// Slurm has just loaded its jobs and nodes. `has_prep` says whether prep/cray is loaded too.
+  void start(bool has_prep);
+
+  /// From now on nothing of Slurm's is touched, as it has loaded its records anew.
+  void retire();
+
+  // Slurm's hooks, under its locks (hooks.cpp).
+  bool mask(job_record_t& job, bitstr_t* nodes);
+  bool mask_for_planning(job_record_t& job, bitstr_t* nodes);
+  bool begin(job_record_t& job);
+  void check_reservation(const job_record_t& job);
+  bool prolog(job_record_t& job);
+  bool epilog(job_record_t& job);
+  void give_up_node(job_record_t& job, const node_record_t& node);
+  /// Slurm has matched its jobs with its nodes. It may say so again later.
+  virtual void finish_loading() {}
+  /// Slurm is about to count the job on its nodes, or to take it off them.
+  virtual void begin_on_nodes(job_record_t& /*job*/) {}
+  virtual void end_on_nodes(job_record_t& /*job*/) {}
+  Gate& gate() { return runtime_->gate(); }
+  Victims& victims() { return victims_; }
+
+  // SlurmPort (slurmctld_port.cpp).
+  [[nodiscard]] TimePoint now() const override { return std::chrono::steady_clock::now(); }
+  [[nodiscard]] bool in_control() const override;
+  void log(Severity severity, const std::string& message) override;
+  void with_locks(Access access, const std::function<void()>& work) override;
+  std::string name_of_user(std::uint32_t uid) override;
+  bool is_foreign_session(std::uint32_t uid, basil::PaggId session,
+                          const std::string& host) override;
+  std::optional<JobRecord> find(JobId id) override;
+  JobRequest request_of(JobId id) override;
+  std::vector<JobId> jobs_on_nodes() override;
+  ScriptReport script_report(JobId id) override;
+  bool launch_has_left(JobId id) override;
+  void set_ticket(JobId id, const std::optional<basil::Ticket>& ticket) override;
+  void set_reason(JobId id, const std::string& reason, bool tell_user) override;
+  void reopen_prolog(JobId id) override;
+  void hand_over(JobId id, basil::Ticket ticket) override;
+  void end_prolog(JobId id, PrologEnd how) override;
+  void resume_launch(JobId id) override;
+  void fail_node(JobId id, NodeId node) override;
+  void requeue(JobId id, bool hold, const std::string& reason) override;
+  void end_epilog(JobId id, bool never_launched) override;
+  void suspend(JobId id) override;
+  void resume(JobId id) override;
+  void restrict_nodes(const Restrictions& restrictions) override;
+  void wake_scheduler() override { queue_job_scheduler(); }
+
+ protected:
+  static job_record_t& record_of(JobId id);
+
+ private:
+  // Where the modes differ. Those that are const need only the read locks.
+
+  /// At the start, before Slurm has matched its jobs with its nodes.
+  virtual void prepare_nodes() = 0;
+  virtual void prepare_job(job_record_t& /*job*/) {}
+  /// Empty while a new job would get a login node.
+  [[nodiscard]] virtual std::string why_no_script_can_run() const { return ""; }
+  virtual void note_prolog(job_record_t& /*job*/) {}
+  /// Calls `launch`, in which Slurm makes the job's batch step and may send its launch.
+  virtual void launching(job_record_t& job, const std::function<void()>& launch) = 0;
+  virtual void note_resize(job_record_t& /*job*/, const node_record_t& /*lost*/) {}
+  /// ALPS has let go of the ended job's nodes.
+  virtual void free_nodes(job_record_t& job) = 0;
+  /// The login node has reported that nothing of the ended job is left on it.
+  [[nodiscard]] virtual bool login_node_is_done(const job_record_t& job) const = 0;
+  /// For what no hook tells of. They are asked every second.
+  virtual bool needs_repair(job_record_t& job) const = 0;
+  virtual void repair(job_record_t& job) = 0;
+  [[nodiscard]] virtual bool nodes_need_repair() const { return false; }
+  virtual void repair_nodes() {}
+
+  // Slurm has no hook for a warning signal, for a submission, or for a pending job's reason. So the
+  // runtime's thread looks through the jobs every second (sweep.cpp).
+  void sweep();
+  void sweep_soon();
+  bool needs_change(job_record_t& job, const std::string& closure) const;
+  void change(job_record_t& job, const std::string& closure);
+  [[nodiscard]] bool kill_would_be_repeated(const job_record_t& job) const;
+  /// Why no job may start. Empty if they may.
+  std::string why_closed();
+
+  void leave_prolog(job_record_t& job, bool job_has_ended);
+  void hasten_unrun_jobs();
+  void begin_accounting(const job_record_t& job);
+  void restore_accounting(Accounting& accounting);
+
+  std::atomic<bool> retired_ = false;
+  std::atomic<bool> sweep_posted_ = false;
+  std::mutex mask_mutex_;  ///< Slurm may test jobs under read locks.
+  std::optional<NodeTable> nodes_;
+  bool was_closed_ = false;  ///< At the last sweep.
+  Victims victims_;
+  SlurmBooks books_{*this};
+  std::set<JobId> in_site_prolog_;  ///< Jobs that we will launch once PrologSlurmctld has ended.
+  std::set<JobId> unrun_;  ///< Requeued before their launch. Only the runtime's thread uses it.
+  std::shared_ptr<const HardwareTable> hardware_;
+  Allotment allotment_ = Allotment::Shares;
+  std::unique_ptr<Runtime> runtime_;
+};
+
+/// A login node's registration takes any batch job for lost that it lacks and that was last heard
+/// of some seconds ago. But slurmd lacks a job during the site's Prolog, and one that is
+/// reconfiguring registers before it reads the launch. So this sets the job's time_last_active
+/// ahead.
+void allow_time_to_start(job_record_t& job, time_t launched_at);
+
+}  // namespace select_cray
