@@ -53,8 +53,8 @@ static bool ask_controller(uint16_t type, void* data, int patience_ms, slurm_msg
   static uint32_t controller;
   const int64_t deadline = now_ms() + patience_ms;
   for (uint32_t tried = 0; tried < slurm_conf.control_cnt && now_ms() < deadline; ++tried) {
-    const int connection = slurm_open_controller_conn_spec((int)controller, NULL);
-    if (connection >= 0) {
+    controller_connection connection = OPEN_CONTROLLER((int)controller);
+    if (IS_OPEN(connection)) {
       slurm_msg_t request;
       slurm_msg_t_init(&request);
       request.msg_type = type;
@@ -63,7 +63,7 @@ static bool ask_controller(uint16_t type, void* data, int patience_ms, slurm_msg
       /* Slurm logs an error for a timeout of less than a second. */
       const int timeout = (int)MAX(deadline - now_ms(), 1000);
       const bool answered = slurm_send_recv_msg(connection, &request, reply, timeout) == 0;
-      close(connection);
+      CLOSE_CONTROLLER(connection);
       if (reply->auth_cred) auth_g_destroy(reply->auth_cred);
       if (answered && !says_ask_elsewhere(reply)) return true;
       if (answered) slurm_free_msg_data(reply->msg_type, reply->data);

@@ -17,6 +17,12 @@
 #define PLUGIN_FINI_RESULT SLURM_SUCCESS
 #define SELECT_CRAY_PLUGIN_ID 104
 #define NODE_STATE_EXTERNAL 0
+#define SLURM_LOAD_JOB slurm_load_job
+
+typedef int controller_connection;
+#define OPEN_CONTROLLER(index) slurm_open_controller_conn_spec(index, NULL)
+#define IS_OPEN(connection) ((connection) >= 0)
+#define CLOSE_CONTROLLER(connection) close(connection)
 
 #ifdef __cplusplus
 inline int requeue_job(job_record_t& job, uint32_t flags) {
@@ -47,6 +53,27 @@ inline std::size_t count_front_end_lines() {
 #define PLUGIN_FINI_RESULT
 /* Slurm turns on GPU options and more only for this id. */
 #define SELECT_CRAY_PLUGIN_ID SELECT_PLUGIN_CONS_TRES
+#define SLURM_LOAD_JOB(jobs, id, flags)                                                        \
+  slurm_load_job(                                                                              \
+      jobs,                                                                                    \
+      slurm_step_id_t{.sluid = 0, .job_id = (id), .step_het_comp = NO_VAL, .step_id = NO_VAL}, \
+      flags)
+
+#include "src/interfaces/conn.h"
+typedef conn_t* controller_connection;
+#define OPEN_CONTROLLER(index) slurm_open_controller(index, NULL)
+#define IS_OPEN(connection) ((connection) != NULL)
+#define CLOSE_CONTROLLER(connection) conn_g_destroy(connection, true)
+
+/* Only the names have changed. */
+#define CR_CPU SELECT_CPU
+#define CR_CORE SELECT_CORE
+#define CR_SOCKET SELECT_SOCKET
+#define CR_MEMORY SELECT_MEMORY
+#define CR_ONE_TASK_PER_CORE SELECT_ONE_TASK_PER_CORE
+#define jobcomp_g_write jobcomp_g_record_job_end
+#define prolog_epilog_timeout prolog_timeout
+#define kill_running_job_by_node_name(name) kill_running_job_by_node_ptr(find_node_record(name))
 
 #ifdef __cplusplus
 inline int requeue_job(job_record_t& job, uint32_t flags) {

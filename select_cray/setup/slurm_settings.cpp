@@ -103,6 +103,12 @@ void add_for_login_nodes(const SlurmSettings& settings, std::vector<Objection>& 
         {"PrologFlags", settings.text("PrologFlags")}));
     objections.back().stops_jobs = true;
   }
+  if (const auto plugins = settings.text("TaskPlugin");
+      !plugins.empty() && plugins != "task/none") {
+    objections.push_back(
+        objection({Refused, "TaskPlugin", "", "it would bind the script to a compute node's cores"},
+                  {"TaskPlugin", plugins}));
+  }
   if (std::ranges::none_of(settings.all, [](const Setting& each) {
         return each.key == "Features" && marks_a_login_node(each.value);
       })) {
@@ -120,10 +126,9 @@ void add_requirements(const SlurmSettings& settings, std::vector<Objection>& obj
   if (settings.has_front_ends) {
     require("SlurmdParameters", "config_overrides",
             "a login node cannot report the compute nodes' hardware");
+    require("SchedulerParameters", "disable_job_shrink",
+            "a job that shrinks as it starts can crash slurmctld");
   }
-  require("SchedulerParameters", "disable_job_shrink",
-          settings.has_front_ends ? "a job that shrinks as it starts can crash slurmctld"
-                                  : "a job that shrinks would lose one node too many");
   std::set<std::string> kinds;
   for (const auto& setting : settings.all) {
     if (setting.key != "Gres") continue;

@@ -167,7 +167,7 @@ std::uint32_t allocated_job = 0;
 void export_reservation_now() noexcept {
   ::unsetenv("BASIL_RESERVATION_ID");
   job_info_msg_t* jobs = nullptr;
-  if (slurm_load_job(&jobs, allocated_job, SHOW_ALL | SHOW_LOCAL) != SLURM_SUCCESS) return;
+  if (SLURM_LOAD_JOB(&jobs, allocated_job, SHOW_ALL | SHOW_LOCAL) != SLURM_SUCCESS) return;
   const char* const comment = jobs->record_count > 0 ? jobs->job_array[0].system_comment : nullptr;
   try {
     if (const auto ticket = basil::read_ticket(comment != nullptr ? comment : "");

@@ -69,6 +69,13 @@ void SlurmctldPort::start(bool has_prep) {
               },
       });
   turn_off_routing();
+  // Slurm would count the job's login node among the nodes that it keeps.
+  if (!login_nodes().empty() &&
+      xstrcasestr(slurm_conf.sched_params, "disable_job_shrink") == nullptr) {
+    const auto others = text_of(slurm_conf.sched_params);
+    replace_text(slurm_conf.sched_params,
+                 others + (others.empty() ? "" : ",") + "disable_job_shrink");
+  }
   hand_out_cray_conf();
   // A new cluster's first save logs errors for the missing file. Otherwise its first job would
   // cause them.

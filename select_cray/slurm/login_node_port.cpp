@@ -69,6 +69,23 @@ bool is_on_nodes(const job_record_t& job) {
   return (IS_JOB_RUNNING((&job)) || IS_JOB_SUSPENDED((&job))) && job.total_nodes > 0;
 }
 
+// Slurm ends such a job itself, unless it has --no-kill, or the node is down or gone as slurmctld
+// starts.
+bool has_lost_its_login_node(const job_record_t& job) {
+  if (!is_on_nodes(job)) return false;
+  const node_record_t* const login = login_node_of(job);
+  return login == nullptr || IS_NODE_DOWN(login);
+}
+
+// Slurm 24.11 asks 50 nodes in turn to register, and logs errors if none of them has an address.
+// It also asks each node whose boot time is unknown, so one login node's is kept so.
+node_record_t* login_node_to_ask() {
+  const auto& logins = login_nodes();
+  const auto first = std::ranges::find_if(logins, takes_jobs);
+  const bool needed = NODE_STATE_EXTERNAL == 0 && first != logins.end() && (*first)->boot_time != 0;
+  return needed ? *first : nullptr;
+}
+
 // Slurm notes that it has heard of a script only if its host is the first of the job's nodes by
 // name. It takes any other script for lost, and requeues the job.
 void (*slurms_registration_handler)(slurm_msg_t*) = nullptr;
@@ -112,7 +129,7 @@ class LoginNodePort final : public SlurmctldPort {
       node_record_t* const login = saved_login_node_of(job);
       if (login == nullptr || job.nodes == nullptr) return;
       replace_text(job.batch_host, login->name);
-      if (is_on_nodes(job) && !IS_NODE_DOWN(login)) take_seat_again(job, *login);
+      if (is_on_nodes(job)) take_seat_again(job, *login);
     });
   }
 
@@ -159,7 +176,7 @@ class LoginNodePort final : public SlurmctldPort {
   void launching(job_record_t& job, const std::function<void()>& launch) override {
     // It lists an address for each compute node, which slurmd has no use for.
     xfree(job.alias_list);
-    if (is_on_nodes(job) && login_node_of(job) == nullptr) return fail_for_its_login_node(job);
+    if (has_lost_its_login_node(job)) return fail_for_its_login_node(job);
     const SeatAsFirstNode alias{job};
     launch();
   }
@@ -181,17 +198,15 @@ class LoginNodePort final : public SlurmctldPort {
            login_node_is_done(job);
   }
 
-  // A job is left without a seat if its login node fails under --no-kill, or is down or gone when
-  // slurmctld starts.
   bool needs_repair(job_record_t& job) const override {
-    return awaits_compute_nodes(job) || (is_on_nodes(job) && login_node_of(job) == nullptr);
+    return awaits_compute_nodes(job) || has_lost_its_login_node(job);
   }
 
   void repair(job_record_t& job) override {
     if (awaits_compute_nodes(job)) {
       complete_compute_nodes(job);
       queue_job_scheduler();
-    } else if (needs_repair(job)) {
+    } else if (has_lost_its_login_node(job)) {
       fail_for_its_login_node(job);
     }
   }
@@ -204,7 +219,7 @@ class LoginNodePort final : public SlurmctldPort {
   }
 
   [[nodiscard]] bool nodes_need_repair() const override {
-    bool needed = false;
+    bool needed = login_node_to_ask() != nullptr;
     for_each_compute_node([&needed, now = time(nullptr)](const node_record_t& node) {
       needed = needed || awaits_slurmd(node, now);
     });
@@ -212,6 +227,7 @@ class LoginNodePort final : public SlurmctldPort {
   }
 
   void repair_nodes() override {
+    if (node_record_t* const login = login_node_to_ask()) login->boot_time = 0;
     for_each_compute_node([now = time(nullptr)](node_record_t& node) {
       if (awaits_slurmd(node, now)) answer_for(node);
     });

@@ -77,16 +77,18 @@ SeatAsFirstNode::SeatAsFirstNode(job_record_t& job) : job_{job} {
   names_ = std::exchange(job.job_resrcs->nodes, hostlist_ranged_string_xmalloc(names));
   hostlist_destroy(names);
   hostlist_destroy(others);
-  bitmap_ = std::exchange(job.node_bitmap, bit_copy(job.node_bitmap));
-  bit_clear_all(job.node_bitmap);
-  bit_set(job.node_bitmap, login->index);
+
+  // This array is read at the login node's place in the bitmap, which may be one past its end.
+  auto& memory = job.job_resrcs->memory_allocated;
+  const std::size_t count = job.job_resrcs->nhosts;
+  if (memory == nullptr || count == 0) return;
+  xrecalloc(memory, count + 1, sizeof(*memory));
+  memory[count] = memory[count - 1];
 }
 
+// A launch that fails ends the job, which may free its resources.
 SeatAsFirstNode::~SeatAsFirstNode() {
-  if (bitmap_ == nullptr) return;
-  std::swap(job_.node_bitmap, bitmap_);
-  std::swap(job_.job_resrcs->nodes, names_);
-  FREE_NULL_BITMAP(bitmap_);
+  if (names_ != nullptr && job_.job_resrcs != nullptr) std::swap(job_.job_resrcs->nodes, names_);
   xfree(names_);
 }
 

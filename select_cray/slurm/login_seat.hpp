@@ -34,8 +34,8 @@ void count_seat_for_completion(job_record_t& job);
 /// Slurm has taken a failed node from the job, and has rebuilt `nodes` from the bitmap.
 void hide_seat_after_resize(job_record_t& job, const node_record_t& lost);
 
-/// Slurm looks up the batch host's cores and memory by its place among the job's nodes, and so does
-/// slurmd in the launch credential. While this lives, the login node has the first node's place.
+/// slurmd looks for its own name among the job's nodes in the launch credential, and logs errors if
+/// that is missing. While this lives, the login node has the first node's place there.
 class SeatAsFirstNode {
  public:
   explicit SeatAsFirstNode(job_record_t& job);
@@ -45,7 +45,6 @@ class SeatAsFirstNode {
 
  private:
   job_record_t& job_;
-  bitstr_t* bitmap_ = nullptr;
   char* names_ = nullptr;
 };
 

@@ -16,8 +16,9 @@ namespace select_cray {
 class SlurmLock {
  public:
   using Access = SlurmPort::Access;
-  explicit SlurmLock(Access access)
-      : levels_{READ_LOCK, level(access), level(access), READ_LOCK, READ_LOCK} {
+  explicit SlurmLock(Access access) {
+    levels_.conf = levels_.part = levels_.fed = READ_LOCK;
+    levels_.job = levels_.node = access == Access::Read ? READ_LOCK : WRITE_LOCK;
     lock_slurmctld(levels_);
   }
   ~SlurmLock() { unlock_slurmctld(levels_); }
@@ -25,10 +26,7 @@ class SlurmLock {
   SlurmLock& operator=(const SlurmLock&) = delete;
 
  private:
-  static lock_level_t level(Access access) {
-    return access == Access::Read ? READ_LOCK : WRITE_LOCK;
-  }
-  slurmctld_lock_t levels_;
+  slurmctld_lock_t levels_{};
 };
 
 void log_to_slurm(Severity severity, const std::string& message);

@@ -50,9 +50,9 @@ extern "C" {
 #include "src/stepmgr/stepmgr.h"
 // clang-format on
 
+#include "basil/slurm/versions.h"
+
 #ifdef __cplusplus
 #undef operator
 }
 #endif
-
-#include "basil/slurm/versions.h"

@@ -99,8 +99,8 @@ await_slurmdbd() {
 finished_jobs_keep_their_energy_through_a_reconfigure_a_kill_and_a_takeover() {
   completed=$(submit 'aprun sleep 2')
   failed=$(submit 'aprun sleep 2; exit 3')
-  cancelled=$(start_job "$until_go")
-  requeued=$(start_job "$until_go")
+  cancelled=$(start_job -n1 "$until_go")
+  requeued=$(start_job -n1 "$until_go")
   resized=$(start_job -N2 -n2 --no-kill "$until_go")
   await_samples 3
   scancel "$cancelled"
@@ -132,7 +132,7 @@ finished_jobs_keep_their_energy_through_a_reconfigure_a_kill_and_a_takeover() {
 
 # cluster: --accounting --capmc --rur --nodes 1 --cray EnergyInterval=1
 energy_and_steps_outlast_an_outage_of_slurmdbd_in_which_slurmctld_is_killed() {
-  job=$(start_job "$until_go; aprun sh -c 'exit 4'")
+  job=$(start_job -n1 "$until_go; aprun sh -c 'exit 4'")
   eventually mentions RUNNING sacct -nP -j "$job.0" -o State
   cluster-daemon stop slurmdbd
   touch go
@@ -148,7 +148,7 @@ energy_and_steps_outlast_an_outage_of_slurmdbd_in_which_slurmctld_is_killed() {
 
 # cluster: --accounting --capmc --nodes 1 --cray EnergyInterval=30
 a_suspended_job_is_not_charged_for_the_job_that_runs_meanwhile() {
-  first=$(start_job "$until_go")
+  first=$(start_job -n1 "$until_go")
   scontrol suspend "$first"
   second=$(submit 'aprun sleep 5')
   expect_joules_near_the_mocks "$second" 1
@@ -162,7 +162,7 @@ a_suspended_job_is_not_charged_for_the_job_that_runs_meanwhile() {
 
 # cluster: --capmc --nodes 1 --cray EnergyInterval=1
 salps_status_shows_a_running_jobs_energy_so_far() {
-  job=$(start_job "$until_go")
+  job=$(start_job -n1 "$until_go")
   so_far() { salps status "$job" --json | jq '.entries[0].joules // 0'; }
   has_passed() { (($(so_far) > $1)); }
   eventually has_passed 0

@@ -73,8 +73,6 @@ another_slurm_release_is_refused_at_configure_time() {
   refuses "has no config.h"
   printf '#define SLURM_VERSION_STRING "25.05.1"\n#define HAVE_FRONT_END 1\n' >slurm/config.h
   refuses "holds Slurm 25.05.1, and the plugins need 24.11"
-  echo '#define SLURM_VERSION_STRING "24.11.3"' >slurm/config.h
-  refuses "without --enable-front-end"
 }
 
 # plain:

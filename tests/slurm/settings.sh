@@ -50,8 +50,10 @@ check_fails_what_slurmctld_would_not_start_with_and_what_the_guide_requires() {
   finds JobSubmitPlugins=cray 'JobSubmitPlugins needs job_submit_cray.so'
   finds TopologyPlugin=topology/tree 'has no topology.conf'
   finds 'PartitionName=other Nodes=nid0000[0-1]' 'partition other names nid00001'
-  finds SlurmdParameters=none 'SlurmdParameters lacks config_overrides'
-  finds SchedulerParameters=defer 'SchedulerParameters lacks disable_job_shrink'
+  if in_front_end_mode; then
+    finds SlurmdParameters=none 'SlurmdParameters lacks config_overrides'
+    finds SchedulerParameters=defer 'SchedulerParameters lacks disable_job_shrink'
+  fi
   finds GresTypes=gpu 'GresTypes lacks gpu_mem'
   expect_has "$(with_setting 'PartitionName=other Nodes=ALL PreemptMode=SUSPEND' salps check 2>&1 || true)" 'XE or XK'
 }

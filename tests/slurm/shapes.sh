@@ -178,6 +178,7 @@ a_heterogeneous_job_is_refused_with_a_reason() {
 
 # cluster: --nodes 2 --slurm SchedulerParameters=batch_sched_delay=0
 a_node_that_a_job_gives_up_stays_held_until_the_job_ends() {
+  in_front_end_mode || exit 77 # No job shrinks in the other mode; see login_nodes.sh.
   job=$(start_job -N2 'aprun sleep 600')
   scontrol update JobId="$job" NumNodes=1
   expect_eq "$(job_field "$job" NumNodes)" 1
