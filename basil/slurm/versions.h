@@ -36,6 +36,8 @@ inline void leave_completing(job_record_t& job) {
   batch_requeue_fini(&job);
 }
 inline void let_jobs_use_external_nodes() {}
+inline void pose_as_slurmctld() {} /* The name given to log_init() decides. */
+inline void mark_as_running(dbd_step_start_msg_t& /*step*/) {}
 inline std::size_t count_front_end_lines() {
   slurm_conf_frontend_t** lines = nullptr;
   return static_cast<std::size_t>(slurm_conf_frontend_array(&lines));
@@ -86,6 +88,11 @@ inline void end_for_node_failure(job_record_t& job, bool requeue) {
 inline void leave_completing(job_record_t& job) { cleanup_completing(&job, true); }
 /* Slurm neither pings nor reconfigures an EXTERNAL node, but keeps ordinary jobs off it. */
 inline void let_jobs_use_external_nodes() { bit_clear_all(external_node_bitmap); }
+inline void mark_as_running(dbd_step_start_msg_t& step) {
+  step.state = JOB_RUNNING;
+  step.time_limit = INFINITE;
+}
+inline void pose_as_slurmctld() { slurm_daemon = IS_SLURMCTLD; }
 inline std::size_t count_front_end_lines() { return 0; }
 #endif
 

@@ -131,6 +131,8 @@ start_daemons() {
   [[ -z $production ]] || add_production_accounts
   cluster-daemon start slurmctld
   [[ -z $backup ]] || cluster-daemon start backup
+  # Slurm 26.05 does not start again if it is killed before it has once saved all of its state.
+  [[ $(scontrol --version) == *" 24.11."* ]] || scontrol reconfigure
   login_node_names | xargs -n 1 cluster-daemon start slurmd
   wait_until 30 nodes_are_up
 }

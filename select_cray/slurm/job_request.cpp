@@ -105,8 +105,14 @@ std::vector<AllocatedNode> describe_nodes(bitstr_t* nodes) {
 
 int nodes_lacking(const job_record_t& job, bitstr_t* chosen, bitstr_t* candidates) {
   const auto shape = shape_of(job);
-  if (const auto lacking = nodes_lacking(shape, describe_nodes(chosen)))
-    return static_cast<int>(std::min<std::uint32_t>(*lacking, INT32_MAX));
+  const auto nodes = describe_nodes(chosen);
+  if (const auto lacking = nodes_lacking(shape, nodes)) {
+    // With --ntasks-per-node, Slurm 26.05 chooses too few nodes for --gpus.
+    std::uint64_t gpus = 0;
+    for (const auto& node : nodes) gpus += node.gpus;
+    const std::uint32_t for_gpus = gpus < gres_in(job.tres_per_job, "gpu").count ? 1 : 0;
+    return static_cast<int>(std::min<std::uint32_t>(std::max(*lacking, for_gpus), INT32_MAX));
+  }
   const node_record_t* node = nullptr;
   for (int index = 0; (node = next_node_bitmap(candidates, &index)) != nullptr; ++index) {
     if (room_for_tasks(shape, describe(*node, {})) == 0) bit_clear(candidates, index);

@@ -202,6 +202,7 @@ void SlurmBooks::send_step(const Attempt& attempt, const Aprun& aprun) {
   start.task_dist = SLURM_DIST_UNKNOWN;
   start.tres_alloc_str = tres.data();
   start.req_cpufreq_min = start.req_cpufreq_max = start.req_cpufreq_gov = NO_VAL;
+  mark_as_running(start);
   relay(DBD_STEP_START, &start);
   if (aprun.end == 0) return;
 

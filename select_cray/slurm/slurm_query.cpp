@@ -47,6 +47,7 @@ void check_partitions(std::set<std::string> nodes) {
 }
 
 Json read_conf(const char* path) {
+  pose_as_slurmctld();
   slurm_conf_init(path);
   Json answer{{"settings", Json::array()}, {"nodes", Json::array()}};
   for (const auto& setting : loaded_settings().all)

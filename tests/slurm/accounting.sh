@@ -91,7 +91,7 @@ has_joules_on_rows() { [[ $(sacct -nXDP -j "$1" -o ConsumedEnergyRaw | grep -c '
 # A later job's end has reached slurmdbd, and so has all that slurmctld queued as it started.
 await_slurmdbd() {
   local marker
-  marker=$(submit -N1 true)
+  marker=$(submit -n1 'aprun sleep 1')
   eventually has_joules "$marker"
 }
 
@@ -121,6 +121,7 @@ finished_jobs_keep_their_energy_through_a_reconfigure_a_kill_and_a_takeover() {
   scontrol reconfigure
   await_slurmdbd
   expect_eq "$(figures)" "$before"
+  await_saved_state "$requeued"
   cluster-daemon kill slurmctld
   cluster-daemon start slurmctld
   await_slurmdbd
@@ -217,7 +218,7 @@ a_profile_waits_for_a_missing_directory_and_follows_a_changed_one() {
 a_profile_belongs_to_its_user_who_cannot_redirect_it() {
   ((EUID == 0)) || exit 77
   use_profiles
-  as_nobody() { as_operator submit --uid=nobody --gid=nogroup --export=ALL --profile=task "$1"; }
+  as_nobody() { as_operator submit --uid="$(id -u nobody)" --gid=nogroup --export=ALL --profile=task "$1"; }
   first=$(as_nobody 'aprun -q id -un')
   eventually test -e "profiles/nobody/$first.0.h5"
   expect_eq "$(<"$first.out") $(stat -c %U:%a profiles/nobody "profiles/nobody/$first.0.h5" | xargs)" "nobody nobody:700 nobody:600"

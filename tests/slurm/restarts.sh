@@ -99,8 +99,11 @@ a_launch_that_waits_for_a_reconfiguring_slurmd_still_runs_its_script() {
   exec {client}<>"/dev/tcp/127.0.0.1/$(sed -n 's/^SlurmdPort=//p' "$SLURM_CONF")"
   kill -HUP "$slurmd"
   scontrol release "$job"
-  eventually is "$job" RUNNING
-  stays 6 is "$job" RUNNING
+  # Later releases go on reading meanwhile.
+  if on_slurm 24.11; then
+    eventually is "$job" RUNNING
+    stays 6 is "$job" RUNNING
+  fi
   exec {client}>&-
   eventually is "$job" COMPLETED
   expect_eq "$(<"$job.out")" ran
@@ -169,10 +172,12 @@ a_controller_killed_before_it_saved_a_start_leaks_nothing() {
   cluster-daemon start slurmctld
   eventually has_had "$job" released
   logged "job $job: releasing reservation 2"
-  # Slurm does not end a script that it has forgotten, so its node must stay out of use.
   next=$(submit true)
-  stays 3 is "$next" PENDING
-  apkill "$(apstat -r | awk '$1 == "A" && $2 == 2 { print $3 }')"
+  # In this mode Slurm does not end a script that it has forgotten, so its node must stay out of use.
+  if in_front_end_mode; then
+    stays 3 is "$next" PENDING
+    apkill "$(apstat -r | awk '$1 == "A" && $2 == 2 { print $3 }')"
+  fi
   eventually is "$next" COMPLETED
 }
 
@@ -287,4 +292,10 @@ a_half_configured_installation_says_so_and_runs_no_job() {
   eventually logged "SelectType is not select/cray"
   eventually logged "job $job: the job has no reservation"
   [[ ! -e ran ]] || fail "a job ran without a reservation"
+  scancel "$job"
+  eventually queue_is_empty
+  cluster-daemon stop slurmctld
+  cat good >"$SLURM_CONF"
+  rm "$CLUSTER_DIR"/state/{last_config_lite,job_state}*
+  cluster-daemon start slurmctld
 }

@@ -43,8 +43,8 @@ check_fails_what_slurmctld_would_not_start_with_and_what_the_guide_requires() {
   finds() { expect_has "$(with_setting "$1" refusals)" "$2"; }
   finds FastSchedule=0 'The FastSchedule option has been removed'
   finds FastSchedule=1 'obsolete FastSchedule=1'
-  finds 'ClusterName=""' ClusterName
   finds CacheGroups=0 CacheGroups
+  finds 'ClusterName=""' ClusterName
   finds 'Include missing.conf' missing.conf
   finds SchedulerType=sched/wiki 'SchedulerType needs sched_wiki.so'
   finds JobSubmitPlugins=cray 'JobSubmitPlugins needs job_submit_cray.so'

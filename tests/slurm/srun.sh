@@ -68,7 +68,7 @@ srun_outside_a_job_gets_an_allocation_first() {
   expect_eq "$(job_field 1 Name) $(job_field 1 TimeLimit) $(job_field 1 MinMemory)" "printenv 5:00 1G"
   expect_eq "$(echo piped | srun -Q cat)" piped
   expect_failure 7 "" srun sh -c 'exit 7'
-  expect_failure 1 "Requested node configuration is not available" srun -N1 -n99 true
+  expect_failure 1 "Requested node configuration is not available" srun -N1 -n40 true
 
   # Two from one shell, one of which is signalled and one interrupted.
   srun -Q sh -c 'trap "echo warned; exit 3" USR1; touch first; while :; do sleep 0.1; done' >said &

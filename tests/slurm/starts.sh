@@ -9,7 +9,7 @@ a_forged_environment_reaches_no_other_reservation() {
   echo "apbasil=$PWD/evil/apbasil" >evil/cray.conf
   printf '%s\0' BASIL_RESERVATION_ID=1 "PATH=$PWD/evil:$PATH" BASIL_RESERVATION_ID=1 "SLURM_JOB_ID=$bystander" \
     "SLURM_CONF=$PWD/evil/slurm.conf" MOCK_ALPS_SOCKET=/nonexistent BASIL_RESERVATION_ID=1 >environment
-  job=$(submit --export-file=environment --comment 'ALPS/1 reservation=1' \
+  job=$(submit --export=ALL --export-file=environment --comment 'ALPS/1 reservation=1' \
     'echo "id $BASIL_RESERVATION_ID"; BASIL_RESERVATION_ID=1 aprun -q printenv MOCK_ALPS_NID')
   eventually is "$job" COMPLETED
   expect_eq "$(xargs <"$job.out")" "id 2 1"

@@ -18,6 +18,7 @@ has_had() { [[ " $(history_of "$1") " == *" $2 "* ]]; }
 has_claim() { [[ $(apstat -r) =~ batch:$1\ [^$'\n']*claim ]]; }
 reservation_of() { basilctl inventory --reservations-only --json | jq --arg id "$1" '.reservations[] | select(.batch_id == $id).id'; }
 stepd_of() { pgrep -x slurmstepd -s "$(mock-alps events | sed -n "s/.* confirmed .* batch_id=$1 .* pagg //p")"; }
+on_slurm() { [[ $(scontrol --version) == *" $1."* ]]; }
 in_front_end_mode() { [[ $CLUSTER_MODE == front-end ]]; }
 show_login_nodes() { if in_front_end_mode; then scontrol show frontend; else scontrol -o show node | grep Features=aprun; fi; }
 # update_login_node NAME SETTING...
