@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2016,SC2154,SC2034
+# shellcheck shell=bash disable=SC2016,SC2154,SC2034,SC2317
 # Energy and profiles. The mock's nodes draw 300 W under an application and 100 W otherwise.
 
 until_go='aprun -B sh -c "until [ -e go ]; do sleep 0.2; done"'

@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2016,SC2154,SC2034
+# shellcheck shell=bash disable=SC2016,SC2154,SC2034,SC2317
 # Login-node mode, and each thing in Slurm that select_cray/slurm/login_seat.hpp leans on.
 
 until_go='aprun -n 1 sh -c "until [ -e go ]; do sleep 0.2; done"'
@@ -252,7 +252,7 @@ plugins_from_other_source_refuse_to_load_and_name_both_versions() {
   cluster-daemon stop slurmd
   cluster-daemon stop slurmctld
   sed "s,^PluginDir=,&$PWD/other:," "$SLURM_CONF" >"$CLUSTER_DIR/other.conf"
-  start() { SLURM_CONF=$CLUSTER_DIR/other.conf timeout 20 "$@" -D 2>&1 && fail "$1 started" || true; }
+  start() { if SLURM_CONF=$CLUSTER_DIR/other.conf timeout 20 "$@" -D 2>&1; then fail "$1 started"; fi; }
 
   plugins_for "s/\(define SLURM_VERSION_NUMBER 0x....\)../\163/; s/\(define SLURM_VERSION_STRING\) .*/\1 \"$other\"/"
   expect_has "$(start slurmctld)" "select/cray was built for Slurm $other, and this is $version"

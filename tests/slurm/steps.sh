@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2016,SC2154
+# shellcheck shell=bash disable=SC2016,SC2154,SC2317
 # Apruns as steps in sacct, and the way from a reservation to its job.
 
 # steps_of JOB FIELDS: those of its numbered steps, on one line.
