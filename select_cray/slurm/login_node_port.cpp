@@ -9,7 +9,7 @@ namespace {
 /// must be one whose address may change.
 constexpr std::uint32_t kNoSlurmd = NODE_STATE_DYNAMIC_FUTURE | NODE_STATE_EXTERNAL;
 /// How far ahead a compute node's last answer to a ping is dated.
-constexpr time_t kAnsweredAhead = 24 * 3600;
+constexpr time_t kAnsweredAhead = time_t{24} * 3600;
 
 void for_each_compute_node(const std::function<void(node_record_t&)>& visit) {
   node_record_t* node = nullptr;

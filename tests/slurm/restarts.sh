@@ -209,7 +209,7 @@ the_controller_releases_for_a_killed_stepd() {
   eventually is "$job" CANCELLED
 }
 
-# cluster: --nodes 2 --requeue-delay 5
+# cluster: --nodes 2 --requeue-delay 5 --slurm ReturnToService=0
 a_login_node_that_is_set_down_leaks_no_reservation() {
   job=$(start_job --no-requeue 'aprun sleep 600')
   update_login_node "$CLUSTER_LOGIN_NODE" State=DOWN Reason=test
