@@ -173,8 +173,9 @@ a_configless_login_node_gets_cray_conf_and_its_changes() {
   echo 'Include more.conf' >>"$CLUSTER_DIR/cray.conf"
   for log in first.log second.log; do
     echo "XMLLog=$PWD/$log" >"$CLUSTER_DIR/more.conf"
-    if [[ $log == first.log ]]; then cluster-daemon stop slurmctld && cluster-daemon start slurmctld; else scontrol reconfigure; fi
+    # First, because a reconfigure gives slurmd a new process id at some later moment.
     cluster-daemon stop slurmd
+    if [[ $log == first.log ]]; then cluster-daemon stop slurmctld && cluster-daemon start slurmctld; else scontrol reconfigure; fi
     LD_PRELOAD="${SLURM_ALPS_PRELOAD:-} ${LD_PRELOAD:-}" "${private_run[@]}" env -u SLURM_CONF slurmd -N "$CLUSTER_LOGIN_NODE" \
       --authinfo "socket=$CLUSTER_DIR/munge.socket" --conf-server "127.0.0.1:$(sed -n 's/^SlurmctldPort=//p' "$SLURM_CONF")"
     expect_eq "$(output_of 'aprun -q echo ran')" ran
