@@ -204,7 +204,7 @@ void SlurmctldPort::end_epilog(JobId id, bool never_launched) {
   auto& job = record_of(id);
   if (in_site_prolog_.erase(id) > 0) leave_prolog(job, true);
   if (never_launched) unrun_.insert(id);
-  victims_.forget(job);
+  victims_.note_cleaned(job);
   free_nodes(job);
   if (job.prep_epilog_cnt > 0) --job.prep_epilog_cnt;
   if (job.prep_epilog_cnt > 0) return;

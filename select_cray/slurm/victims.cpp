@@ -7,14 +7,24 @@
 namespace select_cray {
 
 void Victims::note(const job_record_t& preemptor, list_t* victims) {
-  for_each_job_in(victims,
-                  [&](job_record_t& victim) { preemptor_of_[victim.job_id] = preemptor.job_id; });
+  for_each_job_in(victims, [&](job_record_t& victim) {
+    victims_[victim.job_id] = {.preemptor_id = preemptor.job_id};
+  });
+}
+
+void Victims::note_cleaned(const job_record_t& job) {
+  const std::time_t now = std::time(nullptr);
+  std::erase_if(victims_, [now](const auto& entry) { return entry.second.is_overdue(now); });
+  if (const auto found = victims_.find(job.job_id); found != victims_.end()) {
+    found->second.awaited_until = now + slurm_conf.kill_wait + slurm_conf.msg_timeout;
+  }
 }
 
 bool Victims::awaited_by(const job_record_t& job) const {
-  return std::ranges::any_of(preemptor_of_, [&job](const auto& entry) {
-    const auto [victim_id, preemptor_id] = entry;
-    if (preemptor_id != job.job_id && preemptor_id != kUnknown) return false;
+  return std::ranges::any_of(victims_, [&job](const auto& entry) {
+    const auto& [victim_id, known] = entry;
+    if (known.preemptor_id != job.job_id && known.preemptor_id != kUnknown) return false;
+    if (known.is_overdue(std::time(nullptr))) return false;
     const job_record_t* const victim = find_job_record(victim_id);
     if (victim == nullptr || !IS_JOB_COMPLETING(victim) || victim->node_bitmap == nullptr ||
         bit_overlap_any(victim->node_bitmap, job.part_ptr->node_bitmap) == 0) {

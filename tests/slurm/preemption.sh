@@ -87,7 +87,8 @@ a_reconfigure_during_grace_does_not_warn_again() {
   eventually is "$victim" PREEMPTED
 }
 
-# cluster: --nodes 5 --cleanup-delay 14 --slurm KillWait=1 --slurm MessageTimeout=4 --slurm SchedulerParameters=batch_sched_delay=0,sched_interval=1,bf_interval=1 --slurm PreemptType=preempt/partition_prio --slurm PreemptMode=CANCEL --slurm 'PartitionName=high Nodes=ALL PriorityTier=9'
+# The stepds leave before the reconfigure: slurmd would drop the kills that it is still serving.
+# cluster: --nodes 5 --cleanup-delay 14 --cray StepdReleaseTimeout=2 --slurm KillWait=1 --slurm MessageTimeout=4 --slurm SchedulerParameters=batch_sched_delay=0,sched_interval=1,bf_interval=1 --slurm PreemptType=preempt/partition_prio --slurm PreemptMode=CANCEL --slurm 'PartitionName=high Nodes=ALL PriorityTier=9'
 each_job_preempts_what_it_needs_once_however_long_alps_cleans() {
   submit --array=1-5 'aprun sleep 600' >/dev/null
   eventually prints 5 stat_of applications
@@ -100,6 +101,27 @@ each_job_preempts_what_it_needs_once_however_long_alps_cleans() {
   eventually has_claim "$first"
   eventually has_claim "$second"
   expect_eq "$(running)" 2
+}
+
+# cluster: --nodes 2 --cleanup-delay 13 --slurm KillWait=1 --slurm MessageTimeout=10 --slurm SchedulerParameters=batch_sched_delay=0,sched_interval=1,bf_interval=1 --slurm PreemptType=preempt/partition_prio --slurm PreemptMode=CANCEL --slurm 'PartitionName=high Nodes=ALL PriorityTier=9'
+a_victims_epilog_that_outlasts_the_clean_up_costs_no_second_victim() {
+  printf '#!/bin/sh\nuntil [ -e %q/go ] || [ ! -d %q ]; do /bin/sleep 0.2; done\n' "$PWD" "$PWD" >epilog
+  chmod 755 epilog
+  sed -i '/^Epilog=/d' "$SLURM_CONF"
+  echo "Epilog=$PWD/epilog" >>"$SLURM_CONF"
+  cluster-daemon stop slurmd
+  scontrol reconfigure
+  cluster-daemon start slurmd
+  submit --array=1-2 'aprun sleep 600' >/dev/null
+  eventually prints 2 stat_of applications
+  urgent=$(submit -p high 'aprun sleep 600')
+  running() { squeue -h -p batch -t R | wc -l; }
+  eventually prints 1 running
+  eventually prints 1 stat_of reservations
+  stays 4 prints 1 running
+  touch go
+  eventually has_claim "$urgent"
+  expect_eq "$(running)" 1
 }
 
 # cluster: --nodes 2 --cleanup-delay 1 --slurm PreemptType=preempt/partition_prio --slurm PreemptMode=SUSPEND,GANG --cray MaxStepdWaiters=0 --slurm 'PartitionName=batch Nodes=ALL Default=YES OverSubscribe=FORCE:1' --slurm 'PartitionName=high Nodes=ALL PriorityTier=9 OverSubscribe=FORCE:1'
