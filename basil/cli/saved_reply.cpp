@@ -1,6 +1,6 @@
 #include "basil/cli/saved_reply.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "basil/cli/terminal.hpp"
 #include "basil/protocol/reply_parser.hpp"

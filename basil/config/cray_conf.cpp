@@ -1,6 +1,7 @@
 #include "basil/config/cray_conf.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sys/stat.h>
 #include <unistd.h>
 

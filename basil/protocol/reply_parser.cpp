@@ -1,6 +1,6 @@
 #include "basil/protocol/reply_parser.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <libxml/parser.h>
 
 #include <array>
@@ -16,6 +16,8 @@ namespace {
 
 constexpr std::size_t kSliceBytes = std::size_t{16} << 10;
 constexpr std::size_t kExcerptBytes = 120;
+constexpr std::size_t kEncodingBytes = 4;
+constexpr std::string_view kBlanksAndMark = " \t\r\n\xEF\xBB\xBF";
 
 std::string_view as_text(const xmlChar* text) { return reinterpret_cast<const char*>(text); }
 
@@ -66,19 +68,22 @@ class ReplyParser::Impl {
     if (total_bytes_ > limits::kReplyBytes) {
       throw UnusableReply{fmt::format("it passes the limit of {} MiB", limits::kReplyBytes >> 20)};
     }
-    if (context_) return parse(bytes);
-
-    // An editor may have put a byte order mark or blank lines first; XML allows only the mark.
-    head_ += bytes;
-    std::string_view start = head_;
-    if (start.starts_with("\xEF\xBB\xBF")) start.remove_prefix(3);
-    start.remove_prefix(std::min(start.find_first_not_of(" \t\r\n"), start.size()));
-    if (head_.size() > limits::kMarkupBytes) throw UnusableReply{"it is only white space"};
-    if (start.size() < 4) return;
-    utf16_ = start.starts_with("\xFF\xFE") || start.starts_with("\xFE\xFF");
-    if (!utf16_ && start.front() != '<') throw UnusableReply{"it is not XML"};
-    create_context();
-    parse(start);
+    if (parsed_bytes_ == 0) {
+      // A wrapper script or an editor may have put blank lines first, which XML does not allow.
+      bytes.remove_prefix(std::min(bytes.find_first_not_of(kBlanksAndMark), bytes.size()));
+      if (bytes.empty() && total_bytes_ > limits::kMarkupBytes)
+        throw UnusableReply{"it is only white space"};
+      if (bytes.empty()) return;
+      create_context();
+    }
+    // libxml2 tells the encoding from the first bytes, so it gets those as they are.
+    const auto first = bytes.substr(0, kEncodingBytes - std::min(kEncodingBytes, parsed_bytes_));
+    parsed_bytes_ += bytes.size();
+    bytes.remove_prefix(first.size());
+    if (!first.empty()) parse(first);
+    if (!problem_.empty()) return;
+    const bool is_converted = context_->input->buf->encoder != nullptr;
+    parse(is_converted ? bytes : repair_.feed(bytes));
   }
 
   void create_context() {
@@ -100,7 +105,6 @@ class ReplyParser::Impl {
   }
 
   void parse(std::string_view bytes) {
-    if (!utf16_) bytes = repair_.feed(bytes);
     const int code = xmlParseChunk(context_.get(), bytes.data(), static_cast<int>(bytes.size()), 0);
     if (!problem_.empty()) return;
     if (code != 0 && context_->disableSAX != 0) throw UnusableReply{"its encoding is broken"};
@@ -158,8 +162,10 @@ class ReplyParser::Impl {
 
   void on_error(const xmlError& error) noexcept {
     if (error.level != XML_ERR_FATAL || !problem_.empty() || (ending_ && !root_closed_)) return;
-    problem_ = fmt::format("bad XML in line {} ({})", error.line,
-                           printable(error.message != nullptr ? error.message : "", 100));
+    problem_ = error.code == XML_ERR_DOCUMENT_EMPTY
+                   ? "it is not XML"
+                   : fmt::format("bad XML in line {} ({})", error.line,
+                                 printable(error.message != nullptr ? error.message : "", 100));
   }
 
   static void on_open(void* self, const xmlChar* name, const xmlChar* /*prefix*/,
@@ -202,11 +208,10 @@ class ReplyParser::Impl {
   std::array<Element, limits::kDepth> open_elements_{};
   std::size_t depth_ = 0;
   std::size_t total_bytes_ = 0;
+  std::size_t parsed_bytes_ = 0;
   std::size_t text_bytes_ = 0;
-  bool utf16_ = false;
   bool root_closed_ = false;
   bool ending_ = false;
-  std::string head_;
   std::string excerpt_;
   std::string problem_;
 };

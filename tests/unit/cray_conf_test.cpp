@@ -22,10 +22,9 @@ TEST(CrayConf, ReadsTheSameHoweverItIsWrittenOrSaved) {
       .apbasil = "/opt/my alps/apbasil", .release_timeout = 90s, .sub_allocate = true};
   const std::string plain =
       "apbasil=\"/opt/my alps/apbasil\"\nReleaseTimeout=90\nSubAllocate=yes\n";
-  std::string utf16 = "\xFF\xFE";
-  for (const char c : plain) utf16 += {c, '\0'};
   for (const std::string& text : std::vector<std::string>{
-           plain, utf16, "\xEF\xBB\xBF" + plain, "# caf\xE9\n" + plain,
+           plain, as_utf16("# caf\xE9\n" + plain, std::endian::little),
+           as_utf16(plain, std::endian::big) + "\n", "\xEF\xBB\xBF" + plain, "# caf\xE9\n" + plain,
            "APBASIL = \"/opt/my alps/apbasil\"\r\nreleasetimeout\t=\t90 #\r\n\r\nsuballocate=TRUE",
            "apbasil='/opt/my alps/apbasil' ReleaseTimeout=\"90\" SubAllocate=up",
            "apbasil=\"/opt/my alps/\\\napbasil\" \\ \r\n ReleaseTimeout=90 \\ # x\nSubAllocate=1\n",
@@ -34,6 +33,13 @@ TEST(CrayConf, ReadsTheSameHoweverItIsWrittenOrSaved) {
     EXPECT_THAT(conf.errors, IsEmpty()) << text;
     EXPECT_EQ(conf.settings, expected) << text;
   }
+}
+
+TEST(CrayConf, IsRefusedAndNotCutShortWhereItsEncodingBreaks) {
+  const std::string half_a_pair = "\x01\xD8";
+  const auto text = as_utf16("#", std::endian::little) + half_a_pair +
+                    as_utf16("\nSubAllocate=yes\n", std::endian::little).substr(2);
+  EXPECT_THAT(read(text).errors, ElementsAre(HasSubstr("not a text file")));
 }
 
 TEST(CrayConf, KnowsEachWayToSayNoAndNever) {

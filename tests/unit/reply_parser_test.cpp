@@ -1,6 +1,6 @@
 #include "basil/protocol/reply_parser.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "basil/protocol/reply_limits.hpp"
 #include "basil/protocol/text.hpp"
@@ -108,11 +108,16 @@ TEST(ReplyParser, SurvivesOddBytesInAUsersCommandName) {
 }
 
 TEST(ReplyParser, ReadsAFileAsEditorsSaveIt) {
-  const auto plain = "<?xml version=\"1.0\"?>\r\n" + success("<Engine name='ALPS' version='5.0'/>");
-  std::string utf16 = "\xFF\xFE";
-  for (const char c : plain) utf16 += {c, '\0'};
-  for (const auto& saved : {"\xEF\xBB\xBF" + plain, "\n\n  " + plain + "\n\n", utf16}) {
+  const auto body = success("<Engine name='ALPS' version='5.0'/>");
+  const auto plain = "<?xml version=\"1.0\"?>\r\n" + body;
+  for (const auto& saved :
+       {"\xEF\xBB\xBF" + plain, "\xEF\xBB\xBF\r\n" + plain, "\n\n  " + plain + "\n\n",
+        as_utf16(plain, std::endian::little), as_utf16(plain, std::endian::big),
+        as_utf16(body, std::endian::little)}) {
     EXPECT_EQ(parse_reply(saved).value(), parse_reply(plain).value());
+    ReplyParser parser;
+    for (const char byte : saved) parser.feed({&byte, 1});
+    EXPECT_EQ(parser.finish().value(), parse_reply(plain).value());
   }
 }
 
