@@ -1,6 +1,6 @@
 #include "basil/transport/http_transport.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <boost/asio/io_context.hpp>
@@ -63,12 +63,14 @@ class HttpTransport final : public Transport {
     set(CURLOPT_PROXY, "");
     set(CURLOPT_NOSIGNAL, 1L);
     set(CURLOPT_HTTPHEADER, headers_);
+    set(CURLOPT_TCP_NODELAY, 1L);
+    set(CURLOPT_POST, 1L);
     set(CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(transfer.exchange.request.size()));
-    set(CURLOPT_POSTFIELDS, transfer.exchange.request.data());
+    set(CURLOPT_READFUNCTION, give_request);
+    set(CURLOPT_READDATA, &transfer);
+    set(CURLOPT_SEEKFUNCTION, refuse_to_rewind);
     set(CURLOPT_WRITEFUNCTION, on_body);
     set(CURLOPT_WRITEDATA, &transfer);
-    set(CURLOPT_PREREQFUNCTION, before_sending);
-    set(CURLOPT_PREREQDATA, &transfer);
     set(CURLOPT_ERRORBUFFER, transfer.detail.data());
     set_if_given(CURLOPT_CAINFO, endpoint_.ca_file);
     set_if_given(CURLOPT_SSLCERT, endpoint_.client_cert);
@@ -89,7 +91,7 @@ class HttpTransport final : public Transport {
     Exchange exchange;
     std::array<char, CURL_ERROR_SIZE> detail{};
     std::string error_page{};
-    bool sent = false;
+    std::size_t sent_bytes = 0;
     bool stopped = false;
   };
 
@@ -100,11 +102,16 @@ class HttpTransport final : public Transport {
   };
 
   // libcurl resends a request when a reused connection closes without a reply. That could make a
-  // second reservation, so a request goes out once.
-  static int before_sending(void* data, char* /*peer*/, char* /*local*/, int /*peer_port*/,
-                            int /*local_port*/) {
-    return std::exchange(static_cast<Transfer*>(data)->sent, true) ? CURL_PREREQFUNC_ABORT
-                                                                   : CURL_PREREQFUNC_OK;
+  // second reservation, so it gets each byte once and cannot go back. This works in every version.
+  static std::size_t give_request(char* buffer, std::size_t size, std::size_t count, void* data) {
+    auto& transfer = *static_cast<Transfer*>(data);
+    const auto given = transfer.exchange.request.copy(buffer, size * count, transfer.sent_bytes);
+    transfer.sent_bytes += given;
+    return given;
+  }
+
+  static int refuse_to_rewind(void* /*data*/, curl_off_t /*offset*/, int /*origin*/) {
+    return CURL_SEEKFUNC_FAIL;
   }
 
   // An exception must not pass through libcurl's C frames. The callback fails instead, and the
@@ -206,8 +213,8 @@ class HttpTransport final : public Transport {
     if (code == CURLE_OK || transfer.stopped) return std::string{};
     const char* reason =
         transfer.detail[0] != 0 ? transfer.detail.data() : curl_.easy_strerror(code);
-    if (code == CURLE_ABORTED_BY_CALLBACK) reason = "the connection closed without a reply";
-    const auto kind = !transfer.sent                     ? Error::Kind::NotSent
+    if (code == CURLE_SEND_FAIL_REWIND) reason = "the connection closed without a reply";
+    const auto kind = transfer.sent_bytes == 0           ? Error::Kind::NotSent
                       : code == CURLE_OPERATION_TIMEDOUT ? Error::Kind::TimedOut
                                                          : Error::Kind::BadReply;
     return failure(kind, fmt::format("{}: {}", shown_url(), reason));
