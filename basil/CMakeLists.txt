@@ -1,4 +1,4 @@
-find_package(CURL 7.80 REQUIRED)
+find_package(CURL REQUIRED)
 find_package(LibXml2 REQUIRED)
 
 slurm_alps_library(basil
@@ -9,8 +9,8 @@ slurm_alps_library(basil
   protocol/reply_parser.cpp protocol/request_writer.cpp protocol/text.cpp protocol/text_repair.cpp
   release/release_tracker.cpp release/release_watcher.cpp
   transport/child_process.cpp transport/curl_library.cpp transport/event_loop.cpp
-  transport/files.cpp transport/http_transport.cpp transport/job_service.cpp transport/spawn.cpp
-  transport/xml_log.cpp)
+  transport/files.cpp transport/http_transport.cpp transport/job_service.cpp transport/process.cpp
+  transport/spawn.cpp transport/xml_log.cpp)
 add_library(Basil::basil ALIAS basil)
 # The public surface, which every later release must keep. Other headers are free to change.
 target_sources(basil PUBLIC FILE_SET HEADERS BASE_DIRS ${PROJECT_SOURCE_DIR} FILES
@@ -20,16 +20,18 @@ target_sources(basil PUBLIC FILE_SET HEADERS BASE_DIRS ${PROJECT_SOURCE_DIR} FIL
   protocol/node_list.hpp protocol/reply_parser.hpp protocol/request_writer.hpp
   release/release_tracker.hpp release/release_watcher.hpp
   transport/clock.hpp transport/event_loop.hpp transport/transport.hpp)
+# From 2.14, libxml2 deprecates the parser's fields that tell whether it converts or has stopped.
+set_source_files_properties(protocol/reply_parser.cpp PROPERTIES COMPILE_DEFINITIONS XML_DEPRECATED_MEMBER=)
 # libcurl's headers only: the library is loaded on first use.
 target_include_directories(basil SYSTEM PRIVATE ${CURL_INCLUDE_DIRS})
 target_link_libraries(basil
   PUBLIC tl::expected
-  PRIVATE $<BUILD_INTERFACE:Boost::headers> fmt::fmt LibXml2::LibXml2 Threads::Threads
+  PRIVATE $<BUILD_INTERFACE:Boost::headers> ${fmt_library} LibXml2::LibXml2 Threads::Threads
           ${CMAKE_DL_LIBS})
 
 if(SLURM_ALPS_PROGRAMS)
   slurm_alps_library(basil_cli cli/saved_reply.cpp cli/terminal.cpp)
-  target_link_libraries(basil_cli PUBLIC basil fmt::fmt)
+  target_link_libraries(basil_cli PUBLIC basil ${fmt_library})
 
   slurm_alps_program(basilctl cli/basilctl.cpp cli/commands.cpp cli/reports.cpp)
   target_link_libraries(basilctl PRIVATE basil_cli CLI11::CLI11 nlohmann_json::nlohmann_json)

@@ -6,9 +6,10 @@ slurm_alps_library(mock_machine
   machine/nid_list.cpp machine/placement.cpp machine/reservations.cpp
   wire/capmc.cpp wire/capture_reader.cpp wire/inventory_writer.cpp wire/request_reader.cpp
   wire/rur.cpp wire/service.cpp wire/vocabulary.cpp wire/xml_writer.cpp)
-target_link_libraries(mock_machine PRIVATE fmt::fmt LibXml2::LibXml2 nlohmann_json::nlohmann_json)
+target_link_libraries(mock_machine PRIVATE ${fmt_library} LibXml2::LibXml2 nlohmann_json::nlohmann_json)
 
-slurm_alps_library(mock_link commands/link.cpp)
+slurm_alps_library(mock_link commands/link.cpp ../basil/transport/process.cpp)
+target_link_libraries(mock_link PRIVATE Threads::Threads)
 
 # The ALPS commands live under libexec, so that they never shadow a real Cray's.
 set(tools_dir ${CMAKE_INSTALL_LIBEXECDIR}/mock-alps)
@@ -38,7 +39,7 @@ slurm_alps_program(mock-alps
   commands/mock_alps.cpp server/admin_tools.cpp server/apstat.cpp server/command.cpp server/control.cpp
   server/http_server.cpp server/processes.cpp server/run.cpp server/socket_server.cpp)
 target_compile_definitions(mock-alps PRIVATE MOCK_ALPS_TOOLS_FROM_BIN="${tools_from_bin}")
-target_link_libraries(mock-alps PRIVATE mock_machine mock_link Boost::headers CLI11::CLI11 fmt::fmt
+target_link_libraries(mock-alps PRIVATE mock_machine mock_link Boost::headers CLI11::CLI11 ${fmt_library}
                       nlohmann_json::nlohmann_json OpenSSL::SSL Threads::Threads)
 set_target_properties(mock-alps PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 add_dependencies(mock-alps apbasil job)

@@ -1,6 +1,6 @@
 #include "stepd_hooks/batch_step.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "basil/client/connection.hpp"
 #include "basil/config/cray_conf.hpp"
@@ -28,7 +28,8 @@ std::string BatchStep::notice() const {
   if (memory_.ticket.unprofiled.empty()) return "";
   return fmt::format(
       "no profile is recorded for {}: ALPS cannot supply lustre or network, and energy and task "
-      "need ProfileHDF5Dir, energy also CapmcURL or RURLog, in cray.conf",
+      "need a slurm-alps with HDF5, and in cray.conf ProfileHDF5Dir, energy also CapmcURL or "
+      "RURLog",
       memory_.ticket.unprofiled);
 }
 

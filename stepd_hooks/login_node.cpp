@@ -1,7 +1,7 @@
 #include "stepd_hooks/login_node.hpp"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 

@@ -1,6 +1,6 @@
 #include "stepd_hooks/shared_lists.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "basil/protocol/text.hpp"
 #include "basil/release/release_tracker.hpp"

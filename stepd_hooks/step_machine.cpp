@@ -1,6 +1,6 @@
 #include "stepd_hooks/step_machine.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace stepd_hooks {
 namespace {

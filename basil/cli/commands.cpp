@@ -1,6 +1,6 @@
 #include "basil/cli/commands.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <pwd.h>
 #include <unistd.h>
 

@@ -1,6 +1,6 @@
 #include "basil/client/keyed_procedures.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <memory>
 

@@ -1,6 +1,6 @@
 #include "basil/config/keys.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

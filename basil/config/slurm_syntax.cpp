@@ -1,8 +1,11 @@
 #include "basil/config/slurm_syntax.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <libxml/encoding.h>
+#include <libxml/tree.h>
 
 #include <algorithm>
+#include <memory>
 
 #include "basil/protocol/text.hpp"
 #include "basil/transport/files.hpp"
@@ -14,24 +17,24 @@ constexpr std::string_view kBlanks = " \t\r\v\f";
 constexpr std::size_t kMaxFiles = 64;
 constexpr std::size_t kMaxErrors = 20;
 
-// What Windows editors call Unicode. Only comments hold more than ASCII in practice.
-std::string from_utf16(std::string_view bytes, bool big_endian) {
-  std::string text;
-  for (std::size_t at = 2; at + 1 < bytes.size(); at += 2) {
-    const unsigned unit = static_cast<unsigned char>(bytes[big_endian ? at : at + 1]) * 256U +
-                          static_cast<unsigned char>(bytes[big_endian ? at + 1 : at]);
-    if (unit >= 0x800) text += static_cast<char>(0xE0 | (unit >> 12));
-    if (unit >= 0x80)
-      text += static_cast<char>((unit >= 0x800 ? 0x80 : 0xC0) | ((unit >> 6) & 0x3F));
-    text += static_cast<char>(unit >= 0x80 ? 0x80 | (unit & 0x3F) : unit);
-  }
-  return text;
+// libxml2 knows UTF-16 by its byte order mark, and has no converter for what needs none.
+std::optional<std::string> decode(const std::string& bytes) {
+  const auto* const data = reinterpret_cast<const xmlChar*>(bytes.data());
+  const auto size = static_cast<int>(bytes.size());
+  const std::unique_ptr<xmlCharEncodingHandler, decltype(&xmlCharEncCloseFunc)> converter{
+      xmlGetCharEncodingHandler(xmlDetectCharEncoding(data, size)), xmlCharEncCloseFunc};
+  if (!converter) return bytes;
+  using Buffer = std::unique_ptr<xmlBuffer, decltype(&xmlBufferFree)>;
+  const Buffer in{xmlBufferCreate(), xmlBufferFree};
+  const Buffer out{xmlBufferCreate(), xmlBufferFree};
+  xmlBufferAdd(in.get(), data, size);
+  xmlCharEncInFunc(converter.get(), out.get(), in.get());
+  if (xmlBufferLength(in.get()) > 1) return std::nullopt;
+  return std::string(reinterpret_cast<const char*>(xmlBufferContent(out.get())),
+                     static_cast<std::size_t>(xmlBufferLength(out.get())));
 }
 
-std::string plain_text(std::string text) {
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
-    text = from_utf16(text, text[0] == '\xFE');
-  }
+std::string without_editors_marks(std::string text) {
   if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
   if (text.ends_with('\x1A')) text.pop_back();
   if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
@@ -95,8 +98,10 @@ class Reader {
     }
     const auto contents = read_(path);
     if (!contents) return fail(included_at + contents.error().describe());
-    const auto text = plain_text(*contents);
-    if (text.find('\0') != std::string::npos) return fail(printable(path) + ": not a text file");
+    const auto decoded = decode(*contents);
+    if (!decoded || decoded->find('\0') != std::string::npos)
+      return fail(printable(path) + ": not a text file");
+    const auto text = without_editors_marks(*decoded);
 
     open_files_.push_back(path);
     Statement statement;

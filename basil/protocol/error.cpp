@@ -1,6 +1,6 @@
 #include "basil/protocol/error.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "basil/protocol/text.hpp"
 

@@ -1,6 +1,6 @@
 #include "basil/protocol/node_list.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "basil/protocol/text.hpp"
 

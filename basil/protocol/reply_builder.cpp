@@ -1,6 +1,6 @@
 #include "basil/protocol/reply_builder.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cstring>

@@ -1,6 +1,6 @@
 #include "basil/transport/child_process.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -50,9 +50,11 @@ class Child : public std::enable_shared_from_this<Child> {
   }
 
   void start() {
+#ifdef SYS_pidfd_open
     if (const auto fd = ::syscall(SYS_pidfd_open, pid_, 0); fd >= 0) {
       exit_notice_.assign(static_cast<int>(fd));
     }
+#endif
     await_data(output_);
     await_data(errors_);
     await_exit();

@@ -1,12 +1,13 @@
 #include "basil/transport/spawn.hpp"
 
 #include <fcntl.h>
-#include <fmt/core.h>
-#include <spawn.h>
+#include <fmt/format.h>
 #include <sys/mman.h>
 
 #include <array>
-#include <csignal>
+#include <cstdlib>
+
+#include "basil/transport/process.hpp"
 
 namespace basil {
 namespace {
@@ -26,48 +27,34 @@ bool make_pipe(FileDescriptor& ours, FileDescriptor& theirs) {
   return theirs && ::fcntl(ours.get(), F_SETFL, O_NONBLOCK) == 0;
 }
 
-int start(pid_t& pid, const std::vector<std::string>& command, std::array<int, 3> streams) {
-  std::vector<char*> arguments;
-  arguments.reserve(command.size() + 1);
-  for (const auto& word : command) arguments.push_back(const_cast<char*>(word.c_str()));
-  arguments.push_back(nullptr);
-
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  int target = STDIN_FILENO;
-  for (const int stream : streams) posix_spawn_file_actions_adddup2(&actions, stream, target++);
-  posix_spawn_file_actions_addclosefrom_np(&actions, target);
-
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  sigset_t signals;
-  sigemptyset(&signals);
-  posix_spawnattr_setsigmask(&attributes, &signals);
-  sigfillset(&signals);
-  posix_spawnattr_setsigdefault(&attributes, &signals);
-  posix_spawnattr_setflags(&attributes,
-                           POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETPGROUP);
-
-  const int code =
-      posix_spawnp(&pid, arguments[0], &actions, &attributes, arguments.data(), environ);
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&actions);
-  return code;
+// A file in memory, not a pipe: writing it can neither block nor raise SIGPIPE in the daemon.
+int file_in_memory() {
+#ifdef MFD_CLOEXEC
+  return ::memfd_create("request", MFD_CLOEXEC);
+#else
+  std::string path = "/dev/shm/basil-request-XXXXXX";
+  const int fd = ::mkostemp(path.data(), O_CLOEXEC);
+  if (fd >= 0) ::unlink(path.c_str());
+  return fd;
+#endif
 }
 
 }  // namespace
 
 Result<Spawned> spawn(const std::vector<std::string>& command, std::string_view input) {
-  // A file in memory, not a pipe: writing it can neither block nor raise SIGPIPE in the daemon.
-  const auto request = above_standard_streams(::memfd_create("request", MFD_CLOEXEC));
+  const auto request = above_standard_streams(file_in_memory());
   Spawned child;
   FileDescriptor output;
   FileDescriptor errors;
   const bool ready = request && request.write_all(input) &&
                      ::lseek(request.get(), 0, SEEK_SET) == 0 && make_pipe(child.output, output) &&
                      make_pipe(child.errors, errors);
-  const int code =
-      ready ? start(child.pid, command, {request.get(), output.get(), errors.get()}) : errno;
+  const int code = ready ? start_process({.command = command,
+                                          .streams = {request.get(), output.get(), errors.get()},
+                                          .group = Launch::Group::Own,
+                                          .closes_other_files = true},
+                                         child.pid)
+                         : errno;
   if (code == 0) return child;
   return failure(Error::Kind::NotSent,
                  fmt::format("cannot run {}: {}", command.front(), describe_errno(code)));

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <spawn.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/syscall.h>
@@ -11,25 +10,20 @@
 
 #include <csignal>
 #include <cstdio>
+#include <cstring>
 #include <map>
 #include <set>
 #include <span>
 #include <system_error>
 
+#include "basil/transport/file_descriptor.hpp"
+#include "basil/transport/process.hpp"
 #include "mock_alps/machine/basics.hpp"
 
 namespace mock_alps {
 namespace {
 
 using std::to_string;
-
-std::vector<char*> c_strings(std::vector<std::string>& strings) {
-  std::vector<char*> pointers;
-  pointers.reserve(strings.size() + 1);
-  for (auto& text : strings) pointers.push_back(text.data());
-  pointers.push_back(nullptr);
-  return pointers;
-}
 
 std::vector<std::string> environment_with(const std::vector<std::string>& settings) {
   std::map<std::string, std::string> by_name;
@@ -115,7 +109,7 @@ class PeProcesses {
     }
     std::string signals;
     for (const int number : signals_)
-      signals += std::string{", "} + sigdescr_np(std::min(number, SIGSYS));
+      signals += std::string{", "} + ::strsignal(std::min(number, SIGSYS));
     if (!codes.empty()) std::printf("Application %s exit codes:%s\n", apid_.c_str(), &codes[1]);
     if (!signals.empty())
       std::printf("Application %s exit signals:%s\n", apid_.c_str(), &signals[1]);
@@ -143,29 +137,17 @@ class PeProcesses {
     if (aborted_) signal(SIGKILL);
   }
 
-  void spawn(std::vector<std::string> command, const std::string& directory,
+  void spawn(const std::vector<std::string>& command, const std::string& directory,
              std::vector<std::string> environment) {
-    sigset_t none;
-    sigset_t all;
-    sigemptyset(&none);
-    sigfillset(&all);
-    posix_spawnattr_t setup;
-    posix_spawnattr_init(&setup);
-    posix_spawnattr_setflags(&setup,
-                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
-    posix_spawnattr_setsigdefault(&setup, &all);
-    posix_spawnattr_setsigmask(&setup, &none);
-    posix_spawn_file_actions_t files;
-    posix_spawn_file_actions_init(&files);
-    if (!directory.empty()) posix_spawn_file_actions_addchdir_np(&files, directory.c_str());
-    if (!started_.empty())
-      posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-
+    const basil::FileDescriptor no_input{
+        started_.empty() ? -1 : ::open("/dev/null", O_RDONLY | O_CLOEXEC)};
     pid_t pid = 0;
-    const int error = ::posix_spawnp(&pid, command[0].c_str(), &files, &setup,
-                                     c_strings(command).data(), c_strings(environment).data());
-    posix_spawn_file_actions_destroy(&files);
-    posix_spawnattr_destroy(&setup);
+    const int error = basil::start_process({.command = command,
+                                            .environment = std::move(environment),
+                                            .directory = directory,
+                                            .streams = {no_input.get(), -1, -1},
+                                            .group = basil::Launch::Group::OwnSession},
+                                           pid);
     if (error != 0)
       throw Refusal{"cannot run " + command[0] + (directory.empty() ? "" : " in " + directory) +
                     ": " + std::generic_category().message(error)};

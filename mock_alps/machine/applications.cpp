@@ -1,5 +1,5 @@
 // The life of an application: aprun's claim on a reservation.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <csignal>

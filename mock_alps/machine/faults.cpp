@@ -1,6 +1,6 @@
 #include "mock_alps/machine/faults.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

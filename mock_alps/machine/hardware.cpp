@@ -1,6 +1,6 @@
 #include "mock_alps/machine/hardware.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

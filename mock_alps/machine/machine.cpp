@@ -1,7 +1,7 @@
 // The machine as a whole: time, nodes, faults and the event log.
 #include "mock_alps/machine/machine.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

@@ -1,5 +1,5 @@
 // The life of a reservation.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <csignal>

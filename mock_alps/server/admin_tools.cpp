@@ -1,5 +1,5 @@
 // apkill and xtprocadmin.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
@@ -20,9 +20,15 @@ std::string with_case(std::string word, int (*convert)(int)) {
 int signal_named(const std::string& option) {
   auto name = with_case(option.substr(1), std::toupper);
   if (name.starts_with("SIG")) name.erase(0, 3);
-  for (int signal = 1; signal < SIGRTMIN; ++signal) {
-    const char* const known = sigabbrev_np(signal);
-    if (known != nullptr && (name == known || name == std::to_string(signal))) return signal;
+  // In the order of their numbers, from 1.
+  const auto names = fields_of(
+      "HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT CHLD CONT STOP "
+      "TSTP TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH POLL PWR SYS",
+      ' ');
+  int signal = 1;
+  for (const auto& known : names) {
+    if (name == known || name == std::to_string(signal)) return signal;
+    ++signal;
   }
   throw UsageError{fmt::format("'{}' is not a signal", option)};
 }

@@ -1,8 +1,7 @@
 #include "mock_alps/server/command.hpp"
 
 #include <fcntl.h>
-#include <fmt/core.h>
-#include <spawn.h>
+#include <fmt/format.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
@@ -12,6 +11,7 @@
 #include <sstream>
 #include <thread>
 
+#include "basil/transport/process.hpp"
 #include "mock_alps/machine/basics.hpp"
 
 namespace mock_alps {
@@ -52,11 +52,8 @@ Command::Command(boost::asio::io_context& context)
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
 }
 
-void Command::start(std::vector<std::string> words) {
-  std::vector<char*> arguments(words.size() + 1);
-  std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
-  const int error =
-      ::posix_spawnp(&pid_, arguments[0], nullptr, nullptr, arguments.data(), environ);
+void Command::start(const std::vector<std::string>& words) {
+  const int error = basil::start_process({.command = words}, pid_);
   if (error == 0) return await_signal();
   fmt::print(stderr, "mock-alps: cannot run {}: {}\n", words[0],
              std::generic_category().message(error));

@@ -16,7 +16,7 @@ class Command {
  public:
   explicit Command(boost::asio::io_context& context);
 
-  void start(std::vector<std::string> words);
+  void start(const std::vector<std::string>& words);
   static void end_descendants();
 
   std::optional<int> status;

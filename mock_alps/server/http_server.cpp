@@ -1,6 +1,6 @@
 #include "mock_alps/server/http_server.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/ssl.hpp>

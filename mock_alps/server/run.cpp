@@ -1,7 +1,7 @@
 #include "mock_alps/server/run.hpp"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <pwd.h>
 #include <sys/resource.h>
 

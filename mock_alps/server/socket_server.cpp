@@ -1,6 +1,6 @@
 #include "mock_alps/server/socket_server.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <pwd.h>
 #include <sys/stat.h>
 

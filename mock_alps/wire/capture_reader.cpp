@@ -1,6 +1,6 @@
 #include "mock_alps/wire/capture_reader.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <libxml/xmlreader.h>
 #include <unistd.h>
 

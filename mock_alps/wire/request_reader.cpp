@@ -1,6 +1,6 @@
 #include "mock_alps/wire/request_reader.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <libxml/parser.h>
 
 #include <algorithm>

@@ -1,10 +1,12 @@
 #include "mock_alps/wire/rur.hpp"
 
-#include <fmt/chrono.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <ctime>
 
 namespace mock_alps {
 namespace {
@@ -15,7 +17,11 @@ std::string on_one_line(std::string text) {
 }
 
 std::string local_time(std::int64_t unix_time) {
-  return fmt::format("{:%Y-%m-%dT%H:%M:%S%Z}", fmt::localtime(unix_time));
+  const std::time_t seconds = unix_time;
+  std::tm local{};
+  ::localtime_r(&seconds, &local);
+  std::array<char, 64> text{};
+  return {text.data(), std::strftime(text.data(), text.size(), "%Y-%m-%dT%H:%M:%S%Z", &local)};
 }
 
 }  // namespace

@@ -150,8 +150,6 @@ start_cluster() {
   (umask 022 && mkdir -p "$CLUSTER_DIR"/{state,spool})
   CLUSTER_USER=$(id -un)
   export CLUSTER_USER CLUSTER_MODE=$mode
-  # salps's helper must read slurm.conf with this Slurm's library, whichever it was linked with.
-  export LD_LIBRARY_PATH=$slurm_plugin_dir${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
   if [[ -n $accounting ]]; then
     . "$project_dir/scripts/lib/accounting.sh"
     quietly "$CLUSTER_DIR/start.log" create_database

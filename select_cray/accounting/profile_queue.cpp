@@ -1,6 +1,6 @@
 #include "select_cray/accounting/profile_queue.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "select_cray/accounting/attempt_json.hpp"
 

@@ -2,7 +2,7 @@
 //
 // Prints a profile of any version as JSON, for salps. It is a program of its own so that salps
 // needs no HDF5, and so that a damaged file can crash nothing else.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 #include <cstring>

@@ -4,7 +4,7 @@
 // works through descriptors, follows no link there, and writes only to a file that it has just
 // made.
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/stat.h>
 
 #include <cstdio>

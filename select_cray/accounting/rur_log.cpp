@@ -1,7 +1,7 @@
 #include "select_cray/accounting/rur_log.hpp"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/stat.h>
 
 #include <algorithm>

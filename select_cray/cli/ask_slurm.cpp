@@ -1,6 +1,7 @@
 #include "select_cray/cli/ask_slurm.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <nlohmann/json.hpp>
 
@@ -14,12 +15,30 @@ namespace {
 using basil::Result;
 using Json = nlohmann::json;
 
+// Slurm's library lies wherever the site put it. The helper must use the one that scontrol uses.
+std::string slurm_library_path(basil::EventLoop& loop) {
+  constexpr std::string_view kLead = "libslurmfull.so => /";
+  const auto loaded =
+      output_of(loop, {"env", "LD_TRACE_LOADED_OBJECTS=1", "scontrol", "--version"}).text;
+  std::string directory = SLURM_LIBRARY_DIR;
+  if (const auto line = loaded.find(kLead); line != std::string::npos) {
+    const auto start = line + kLead.size() - 1;
+    directory = loaded.substr(start, loaded.find("/libslurmfull.so", start) - start);
+  }
+  const char* const given = std::getenv("LD_LIBRARY_PATH");
+  return given != nullptr && *given != 0 ? directory + ":" + given : directory;
+}
+
 // Leaves Slurm's messages in `messages`.
 Result<Json> query(basil::EventLoop& loop, std::vector<std::string> words,
                    std::vector<std::string>& messages) {
-  const auto helper = find_helper("cray-slurm-query", "ask Slurm");
-  if (!helper) return tl::unexpected{helper.error()};
-  words.insert(words.begin(), *helper);
+  const auto helper = find_helper("cray-slurm-query");
+  if (!helper) {
+    return basil::failure(basil::Error::Kind::NotSent,
+                          "this salps was installed without the plugins, so it cannot ask Slurm");
+  }
+  static const auto kLibraries = slurm_library_path(loop);
+  words.insert(words.begin(), {"env", "LD_LIBRARY_PATH=" + kLibraries, *helper});
   const auto output = output_of(loop, words);
   if (!output.ending && output.text.empty()) return tl::unexpected{output.ending.error()};
   constexpr std::size_t kMostMessages = 20;
@@ -67,6 +86,13 @@ Result<Queue> read_queue(basil::EventLoop& loop) {
   }
   std::ranges::sort(queue.jobs, {}, &QueuedJob::id);
   return queue;
+}
+
+Result<PluginIdentity> identify_plugin(basil::EventLoop& loop, const std::string& path) {
+  std::vector<std::string> messages;
+  return query(loop, {"plugin", path}, messages).map([](const Json& answer) {
+    return PluginIdentity{answer.at("type"), answer.at("version")};
+  });
 }
 
 std::string slurm_version(basil::EventLoop& loop) {

@@ -12,6 +12,9 @@ basil::Result<SlurmConf> read_slurm_conf(basil::EventLoop& loop, const std::stri
 
 basil::Result<Queue> read_queue(basil::EventLoop& loop);
 
+/// Loads the file as Slurm would, in a process of its own.
+basil::Result<PluginIdentity> identify_plugin(basil::EventLoop& loop, const std::string& path);
+
 /// Such as "24.11.5". Empty if scontrol does not say.
 std::string slurm_version(basil::EventLoop& loop);
 

@@ -1,13 +1,13 @@
 #include "select_cray/cli/check.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <filesystem>
 
 #include "basil/protocol/text.hpp"
-#include "select_cray/cli/elf_symbols.hpp"
 #include "select_cray/core/types.hpp"
 #include "select_cray/setup/slurm_setup.hpp"
 #include "select_cray/shape/job_shape.hpp"
@@ -35,9 +35,8 @@ std::string version_text(std::uint32_t version) {
 void check_our_plugin(const SlurmInstallation& slurm, const std::string& check,
                       const std::string& path, std::initializer_list<const char*> companions,
                       Findings& findings) {
-  const auto identity = identify_plugin(path);
-  if (!identity)
-    return findings.fail(check, identity.error().describe(), "Install slurm-alps again.");
+  const auto identity = slurm.identify_plugin(path);
+  if (!identity) return findings.fail(check, identity.error().text, "Install slurm-alps again.");
   if (const auto built = version_text(identity->version);
       !slurm.version.empty() && built != slurm.version) {
     findings.fail(
@@ -209,12 +208,13 @@ void check_plugstack(const SlurmInstallation& slurm, Findings& findings) {
   for (const auto& entry :
        read_plugstack(slurm.plugstack).value_or(std::vector<PlugstackEntry>{})) {
     const auto path = find_plugin(slurm, entry.path);
-    const auto identity = identify_plugin(path);
     std::string problem;
     if (path.empty()) {
       problem = "was not found";
-    } else if (!identity || identity->type != "spank") {
-      problem = identity && !identity->type.empty()
+    } else if (const auto identity = slurm.identify_plugin(path); !identity) {
+      problem = "does not load: " + identity.error().text;
+    } else if (identity->type != "spank") {
+      problem = !identity->type.empty()
                     ? fmt::format("is no SPANK plugin but {}", basil::printable(identity->type))
                     : "is no SPANK plugin";
     } else if (is_stepd_plugin(entry)) {
@@ -346,13 +346,17 @@ void check_nodes(const SlurmConf& slurm, const basil::Inventory& alps, const Nod
       check, fmt::format("slurm.conf and ALPS agree on {} nodes", slurm.nodes.size()));
 }
 
-void check_profile_directory(const basil::Settings& settings, Findings& findings) {
+void check_profiles(const basil::Settings& settings, bool has_hdf5, Findings& findings) {
   const char* const check = "profiles";
   const auto& directory = settings.profile_dir;
   if (directory.empty()) {
     if (settings.profile_default == basil::ProfileSeries{}) return;
     return findings.warn(check, "ProfileHDF5Default is set without ProfileHDF5Dir",
                          "Set the directory too.");
+  }
+  if (!has_hdf5) {
+    return findings.fail(check, "ProfileHDF5Dir is set, and slurm-alps was built without HDF5",
+                         "Remove the setting, or build slurm-alps with HDF5.");
   }
   if (settings.profile_default.energy && settings.capmc_url.empty() && settings.rur_log.empty()) {
     findings.warn(check, "ProfileHDF5Default asks for energy, which nothing measures",

@@ -48,10 +48,16 @@ struct SlurmConf {
       complaints;  ///< What Slurm logs as errors, and starts with all the same.
 };
 
+struct PluginIdentity {
+  std::string type;           ///< "select/cray", "spank" and so on; empty if it is no Slurm plugin.
+  std::uint32_t version = 0;  ///< Major, minor and micro, a byte each.
+};
+
 struct SlurmInstallation {
   std::string version;  ///< Such as "24.11.5"; empty if unknown.
   std::vector<std::string> plugin_directories;
   std::string plugstack;
+  std::function<basil::Result<PluginIdentity>(const std::string& path)> identify_plugin;
 };
 
 void check_cray_conf(const basil::CrayConf& conf, const std::string& path, Findings& findings);
@@ -62,7 +68,7 @@ void check_plugstack(const SlurmInstallation& slurm, Findings& findings);
 void check_timeouts(const SlurmConf& slurm, const basil::Settings& settings, Findings& findings);
 void check_nodes(const SlurmConf& slurm, const basil::Inventory& alps, const NodeModes& modes,
                  Findings& findings);
-void check_profile_directory(const basil::Settings& settings, Findings& findings);
+void check_profiles(const basil::Settings& settings, bool has_hdf5, Findings& findings);
 void check_paths(const basil::Settings& settings, Findings& findings);
 
 }  // namespace select_cray::cli

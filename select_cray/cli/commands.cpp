@@ -15,6 +15,7 @@
 #include "select_cray/accounting/capmc.hpp"
 #include "select_cray/accounting/rur_log.hpp"
 #include "select_cray/cli/ask_slurm.hpp"
+#include "select_cray/cli/helpers.hpp"
 
 namespace select_cray::cli {
 namespace {
@@ -61,7 +62,10 @@ bool has_login_nodes() {
 }
 
 SlurmInstallation find_slurm(basil::EventLoop& loop, const SlurmSettings& conf) {
-  SlurmInstallation slurm{slurm_version(loop), {}, conf.text("PlugStackConfig")};
+  SlurmInstallation slurm{
+      slurm_version(loop), {}, conf.text("PlugStackConfig"), [&loop](const std::string& path) {
+        return identify_plugin(loop, path);
+      }};
   if (slurm.plugstack.empty()) slurm.plugstack = basil::beside_slurm_conf("plugstack.conf");
   const auto directories = conf.text("PluginDir");
   for (const auto directory : basil::split(directories, ':'))
@@ -249,8 +253,10 @@ void print_status(Status status, const Options& options) {
     std::erase_if(rows, is_plain);
     rows.insert(rows.end(), plain.begin(), plain.end());
   }
-  fmt::print("{:%H:%M:%S}  jobs: {} running, {} completing; ALPS: {}\n",
-             fmt::localtime(std::time(nullptr)), running, completing,
+  const auto now = std::time(nullptr);
+  std::tm local{};
+  ::localtime_r(&now, &local);
+  fmt::print("{:%H:%M:%S}  jobs: {} running, {} completing; ALPS: {}\n", local, running, completing,
              status.alps_error.empty()
                  ? fmt::format("{} reservations, {} claims", reservations, claims)
                  : "no answer: " + status.alps_error);
@@ -306,7 +312,7 @@ int check(const Options& options) {
   basil::Connection alps{cray.settings};
   const auto inventory = check_alps(alps, cray.settings, findings);
   if (inventory) check_capmc(alps.loop, cray.settings, *inventory, findings);
-  check_profile_directory(cray.settings, findings);
+  check_profiles(cray.settings, find_helper("cray-profile-writer").has_value(), findings);
   check_rur_log(cray.settings, findings);
 
   const auto slurm_path = slurm_conf_path();

@@ -8,14 +8,13 @@ namespace select_cray::cli {
 
 using basil::Result;
 
-Result<std::string> find_helper(const std::string& name, const std::string& purpose) {
+std::optional<std::string> find_helper(const std::string& name) {
   const auto bin = std::filesystem::read_symlink("/proc/self/exe").parent_path();
   // The second is their place in a build tree.
   for (const char* const directory : {PLUGINS_FROM_BIN, "../lib/slurm-alps"}) {
     if (const auto helper = bin / directory / name; exists(helper)) return helper.string();
   }
-  return basil::failure(basil::Error::Kind::NotSent,
-                        "this salps was installed without the plugins, so it cannot " + purpose);
+  return std::nullopt;
 }
 
 Output output_of(basil::EventLoop& loop, const std::vector<std::string>& command) {

@@ -1,13 +1,15 @@
 // The programs that salps runs for what needs Slurm's library or HDF5.
 #pragma once
 
+#include <optional>
+
 #include "basil/protocol/error.hpp"
 #include "basil/transport/event_loop.hpp"
 
 namespace select_cray::cli {
 
-/// They lie with the plugins. `purpose` completes "it cannot".
-basil::Result<std::string> find_helper(const std::string& name, const std::string& purpose);
+/// They lie with the plugins.
+std::optional<std::string> find_helper(const std::string& name);
 
 struct Output {
   std::string text;

@@ -1,6 +1,7 @@
 #include "select_cray/cli/node_lines.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <set>

@@ -1,6 +1,6 @@
 #include "select_cray/cli/profile.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <filesystem>
 #include <fstream>
@@ -52,8 +52,13 @@ JobProfile profile_in(const Json& json) {
 
 JobProfile read_profile(const std::string& path) {
   basil::EventLoop loop;
-  const auto reader = value_or_exit(find_helper("cray-profile-reader", "read profiles"));
-  const auto output = output_of(loop, {reader, path});
+  const auto reader = find_helper("cray-profile-reader");
+  if (!reader) {
+    throw Exit{kFailed,
+               "this salps cannot read profiles: it was built without HDF5, or installed without "
+               "the plugins"};
+  }
+  const auto output = output_of(loop, {*reader, path});
   try {
     const auto json = Json::parse(output.text);
     if (json.contains("error")) throw Exit{kFailed, json.at("error")};

@@ -1,6 +1,7 @@
 #include "select_cray/cli/status.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <map>

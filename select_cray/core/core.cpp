@@ -1,6 +1,6 @@
 #include "select_cray/core/core.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <unordered_map>
 

@@ -1,7 +1,7 @@
 // One reservation, from RESERVE to gone. Each on() is a state and an event that matters to it.
 #include "select_cray/core/job.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <csignal>
 

@@ -1,6 +1,6 @@
 #include "select_cray/core/survey.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "select_cray/runtime/driver.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "basil/client/connection.hpp"
 

@@ -1,6 +1,6 @@
 #include "select_cray/runtime/metrics.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace select_cray {
 

@@ -1,6 +1,7 @@
 #include "select_cray/runtime/runtime.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <unistd.h>
 
 #include <csignal>
 #include <future>
@@ -29,6 +30,11 @@ CoreOptions configure(const RuntimeOptions& options, SlurmPort& slurm) {
     conf.errors.push_back(std::move(problem));
   }
   for (const auto& error : conf.errors) slurm.log(Severity::Error, error);
+  if (!conf.settings.profile_dir.empty() && ::access(options.profile_writer.c_str(), F_OK) != 0) {
+    slurm.log(Severity::Error,
+              "cray.conf: ProfileHDF5Dir is refused, since slurm-alps was built without HDF5");
+    conf.settings.profile_dir.clear();
+  }
 
   CoreOptions result{std::move(conf.settings), options.nodes, options.kill_wait};
   result.suspend_grace = options.suspend_grace;

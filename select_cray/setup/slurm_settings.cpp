@@ -1,6 +1,6 @@
 #include "select_cray/setup/slurm_settings.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

@@ -1,6 +1,6 @@
 #include "select_cray/setup/slurm_setup.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <glob.h>
 
 #include <algorithm>

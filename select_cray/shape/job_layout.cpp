@@ -1,6 +1,6 @@
 #include "select_cray/shape/job_layout.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "select_cray/shape/step_shape.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <numeric>

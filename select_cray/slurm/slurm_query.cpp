@@ -4,6 +4,8 @@
 //
 //   cray-slurm-query conf FILE
 //   cray-slurm-query jobs
+//   cray-slurm-query plugin FILE
+#include <dlfcn.h>
 #include <unistd.h>
 
 #include <cstdio>
@@ -100,6 +102,15 @@ Json read_jobs() {
   return answer;
 }
 
+// Lazily, as Slurm loads it, since only its daemons have some of the functions that plugins call.
+Json read_plugin(const char* path) {
+  void* const plugin = ::dlopen(path, RTLD_LAZY);
+  if (plugin == nullptr) fatal("%s", ::dlerror());
+  const auto* version = static_cast<const std::uint32_t*>(::dlsym(plugin, "plugin_version"));
+  return {{"type", text_of(static_cast<const char*>(::dlsym(plugin, "plugin_type")))},
+          {"version", version != nullptr ? *version : 0}};
+}
+
 }  // namespace
 }  // namespace select_cray
 
@@ -116,7 +127,9 @@ int main(int argc, char** argv) {
   if (slurm_api_version() != SLURM_API_VERSION)
     fatal("slurm-alps was built for Slurm %s", SLURM_VERSION_STRING);
   try {
-    const auto answer = reads_conf ? read_conf(argv[2]) : read_jobs();
+    const auto answer = reads_conf  ? read_conf(argv[2])
+                        : argc == 3 ? read_plugin(argv[2])
+                                    : read_jobs();
     std::puts(answer.dump(-1, ' ', false, Json::error_handler_t::replace).c_str());
   } catch (const std::exception& failure) {
     fatal("%s", failure.what());

@@ -1,6 +1,6 @@
 #include "select_cray/srun/own_job.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 

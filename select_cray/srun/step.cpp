@@ -1,6 +1,6 @@
 #include "select_cray/srun/step.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/stat.h>
 
 #include <filesystem>

@@ -1,5 +1,5 @@
 // The measurements of scripts/bench that a shell cannot make. Each prints "name value" lines.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <libxml/parser.h>
 
 #include <random>

@@ -1,7 +1,7 @@
 // The login node: slurmd, its step daemons and their scripts.
 #include "tests/simulation/script.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "tests/simulation/slurmctld.hpp"
 

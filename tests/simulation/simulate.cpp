@@ -1,5 +1,5 @@
 // usage: simulate [--seeds COUNT] [--from FIRST] | --seed ONE
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <span>
 

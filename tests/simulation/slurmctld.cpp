@@ -1,6 +1,6 @@
 #include "tests/simulation/slurmctld.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <csignal>
 

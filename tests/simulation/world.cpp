@@ -1,7 +1,7 @@
 // What happens to the site.
 #include "tests/simulation/world.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <csignal>
 

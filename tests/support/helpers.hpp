@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 #include <unistd.h>
 
+#include <bit>
 #include <filesystem>
 #include <fstream>
 
@@ -31,6 +32,15 @@ inline std::vector<basil::NodeId> node_ids(std::initializer_list<std::uint32_t> 
 inline std::string success(const std::string& payload) {
   return R"(<BasilResponse protocol="1.2"><ResponseData status="SUCCESS" method="QUERY">)" +
          payload + "</ResponseData></BasilResponse>";
+}
+
+/// Latin-1 text as a Windows editor saves "Unicode".
+inline std::string as_utf16(std::string_view text, std::endian order) {
+  std::string bytes = "\xFF\xFE";
+  for (const char c : text) bytes += {c, '\0'};
+  for (std::size_t at = 0; order == std::endian::big && at < bytes.size(); at += 2)
+    std::swap(bytes[at], bytes[at + 1]);
+  return bytes;
 }
 
 class Scratch {

@@ -1,5 +1,6 @@
 // From a job's request to RESERVE and aprun, against the mock's machine.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <random>
 
