@@ -1,6 +1,7 @@
 #include "select_cray/accounting/accounting.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -96,6 +97,12 @@ void Accounting::follow(Attempt attempt, std::optional<basil::ProfileSeries> ask
   // The script needs a moment to start its first aprun.
   if (clock_.now() > next_list_) next_list_ = clock_.now() + 500ms;
   note_change(state_.attempts.emplace(key, std::move(attempt)).first->second);
+}
+
+void Accounting::measure_again(Attempt attempt) {
+  const auto known = state_.attempts.find(attempt.key());
+  if (known != state_.attempts.end()) return note_change(known->second);
+  if (meter_) follow(std::move(attempt), basil::ProfileSeries{});
 }
 
 Attempt* Accounting::open_attempt_of(JobId job) {

@@ -30,6 +30,8 @@ class Accounting {
   /// Begins the attempt, or takes its reservation and its record if it is known. `asked` is the
   /// job's --profile, if it had one.
   void follow(Attempt attempt, std::optional<basil::ProfileSeries> asked);
+  /// For a finished job whose energy slurmdbd has lost. CAPMC's history gives it again.
+  void measure_again(Attempt attempt);
   /// The series of that --profile that will not be recorded, by name and joined by commas.
   [[nodiscard]] std::string unprofiled(std::optional<basil::ProfileSeries> asked) const;
 

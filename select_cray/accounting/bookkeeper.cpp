@@ -1,6 +1,6 @@
 #include "select_cray/accounting/bookkeeper.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -135,9 +135,13 @@ bool Bookkeeper::send_steps(Attempt& attempt, Outbox& outbox, double now) {
 }
 
 void Bookkeeper::send_comment(Attempt& attempt, Outbox& outbox, const std::string& gap) {
-  if (!books_.keeps_jobs()) return;
-  auto comment =
-      basil::write_ticket({.reservation = ReservationId{attempt.reservation}, .dialect = {}});
+  // A job that is measured again after an upgrade no longer names its reservation.
+  const bool has_reservation = attempt.reservation != 0;
+  if (!books_.keeps_jobs() || (!has_reservation && gap.empty())) return;
+  auto comment = basil::write_ticket(
+      {.reservation =
+           has_reservation ? std::optional{ReservationId{attempt.reservation}} : std::nullopt,
+       .dialect = {}});
   if (!gap.empty()) comment += fmt::format(" ({})", gap);
   const bool corrects_exit_code = attempt.end > 0 && attempt.sent_unknown_status;
   // The first try may have come just as the job was suspended.

@@ -194,6 +194,7 @@ void SlurmctldPort::restore_accounting(Accounting& accounting) {
   std::vector<RunningJob> launched;
   std::set<JobId> on_nodes;
   std::map<JobId, double> ended;
+  std::vector<Attempt> without_energy;
   {
     const SlurmLock lock{Access::Read};
     if (!in_control()) return;
@@ -203,14 +204,18 @@ void SlurmctldPort::restore_accounting(Accounting& accounting) {
       if (IS_JOB_COMPLETING((&job)) || IS_JOB_FINISHED((&job)))
         ended[id] =
             job.end_time > 0 ? std::min(unix_now(), static_cast<double>(job.end_time)) : unix_now();
+      const auto attempt_so_far = [&] {
+        auto attempt = attempt_of(job, nodes_->ids_of(job.node_bitmap), sacct_record_of(job).start);
+        // Slurm remembers only when the job was last suspended or resumed.
+        attempt.metered_from = static_cast<double>(job.suspend_time);
+        return attempt;
+      };
+      if (has_lost_recorded_tres(job)) without_energy.push_back(attempt_so_far());
       if (!IS_JOB_RUNNING((&job)) && !IS_JOB_SUSPENDED((&job))) return;
       on_nodes.insert(id);
       const auto ticket = ticket_of(job).value_or(basil::Ticket{});
       if (IS_JOB_CONFIGURING((&job)) || !ticket.reservation) return;
-      auto attempt = attempt_of(job, nodes_->ids_of(job.node_bitmap), sacct_record_of(job).start);
-      // Slurm remembers only when the job was last suspended or resumed.
-      attempt.metered_from = static_cast<double>(job.suspend_time);
-      launched.push_back({std::move(attempt), profile_asked_by(job), ticket.switched});
+      launched.push_back({attempt_so_far(), profile_asked_by(job), ticket.switched});
     });
   }
   std::map<std::uint32_t, std::string> names;
@@ -222,6 +227,7 @@ void SlurmctldPort::restore_accounting(Accounting& accounting) {
     accounting.follow(std::move(attempt), asked);
     accounting.set_suspended(id, suspended, switched_at);
   }
+  for (auto& attempt : without_energy) accounting.measure_again(std::move(attempt));
   for (const auto& [id, when] : ended) accounting.end(id, when);
   accounting.end_all_but(on_nodes);
 }

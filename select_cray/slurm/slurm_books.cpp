@@ -1,6 +1,6 @@
 // Slurm's functions for steps take the end time from the clock, and in front-end mode they drop a
 // step's usage. So we build slurmdbd's messages ourselves, and hand them to Slurm's queue.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <thread>
@@ -315,6 +315,12 @@ std::optional<basil::ProfileSeries> profile_asked_by(const job_record_t& job) {
   const auto has = [&job](std::uint64_t series) { return (job.profile & series) != 0; };
   return basil::ProfileSeries{has(ACCT_GATHER_PROFILE_ENERGY), has(ACCT_GATHER_PROFILE_TASK),
                               has(ACCT_GATHER_PROFILE_LUSTRE), has(ACCT_GATHER_PROFILE_NETWORK)};
+}
+
+bool has_lost_recorded_tres(const job_record_t& job) {
+  return IS_JOB_FINISHED((&job)) && (job.bit_flags & TRES_STR_CALC) == 0 &&
+         job.node_bitmap != nullptr && bit_ffs(job.node_bitmap) >= 0 &&
+         job.end_time > job.start_time;
 }
 
 void protect_recorded_tres(job_record_t& job) {

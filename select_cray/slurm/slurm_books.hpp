@@ -42,5 +42,7 @@ std::optional<basil::ProfileSeries> profile_asked_by(const job_record_t& job);
 /// Each new slurmctld tells slurmdbd again of the end of every finished job that it remembers. This
 /// keeps the job's TRES out of that message, where they would replace its energy.
 void protect_recorded_tres(job_record_t& job);
+/// Release 0.1 gave no such protection, so this start has wiped the energy of its last jobs.
+bool has_lost_recorded_tres(const job_record_t& job);
 
 }  // namespace select_cray
