@@ -5,15 +5,18 @@
 # Objects are cached by content, so a fresh clone in another directory builds in seconds.
 export CCACHE_DIR=${CCACHE_DIR:-$cache_dir/ccache} CCACHE_BASEDIR=$project_dir CCACHE_NOHASHDIR=1
 
+# The options that decide how a file is compiled. Trees that share them share cached objects.
+compile_options() {
+  echo -DSLURM_ALPS_WERROR=ON
+  ! command -v ccache >/dev/null || printf '%s\n' -DCMAKE_C{,XX}_COMPILER_LAUNCHER=ccache
+}
+
 # configure_tree DIRECTORY CMAKE_OPTION...
 configure_tree() {
-  local directory=$1
+  local directory=$1 options
   shift
-  local options=(-DSLURM_ALPS_WERROR=ON -DCMAKE_BUILD_TYPE=None "-DCMAKE_C_FLAGS=-O2 -g1"
-    "-DCMAKE_CXX_FLAGS=-O2 -g1" "$@")
-  if command -v ccache >/dev/null; then
-    options+=(-DCMAKE_C_COMPILER_LAUNCHER=ccache -DCMAKE_CXX_COMPILER_LAUNCHER=ccache)
-  fi
+  mapfile -t options < <(compile_options)
+  options+=(-DCMAKE_BUILD_TYPE=None "-DCMAKE_C_FLAGS=-O2 -g1" "-DCMAKE_CXX_FLAGS=-O2 -g1" "$@")
   [[ ! -f $directory/options || $(<"$directory/options") != "${options[*]}" ]] || return 0
   mkdir -p "$directory"
   # A directory that plain CMake made keeps its generator.
@@ -24,12 +27,27 @@ configure_tree() {
   echo "${options[*]}" >"$directory/options"
 }
 
+# Turns a build's line for each file into one each minute. The compiler's own messages pass.
+show_progress() {
+  local line next=$((SECONDS + 10))
+  while IFS= read -r line; do
+    if [[ $line =~ ^\[\ *([0-9]+%)\] ]]; then
+      ((SECONDS >= next)) || continue
+      say "compiling $1: ${BASH_REMATCH[1]}"
+      next=$((SECONDS + 60))
+    elif [[ $line != @(-- *|ninja: no work*) ]]; then
+      printf '%s\n' "$line" >&2
+    fi
+  done
+}
+
 # build_tree DIRECTORY [TARGET...]
 build_tree() {
   local directory=$1
   shift
   (
     flock 9
-    cmake --build "$directory" --parallel "$(nproc)" --target "${@:-all}" -- >&2
+    NINJA_STATUS='[%p] ' cmake --build "$directory" --parallel "$(nproc)" --target "${@:-all}" -- 2>&1 |
+      show_progress "${directory#"${build_dir%/*}/"}"
   ) 9>"$directory/lock" || die "the build failed"
 }

@@ -70,7 +70,7 @@ provide_slurm() {
   (
     flock 9
     [[ ! -f $home/complete ]] || exit 0
-    say "building Slurm into $home (once, about three minutes)"
+    say "building Slurm into $home (once; about five minutes on two cores)"
     rm -rf "$home"
     mkdir "$home"
     if [[ -n $source ]]; then copy_slurm "$home" "$source"; else fetch_slurm "$home"; fi
