@@ -1,4 +1,5 @@
-# What "cmake --install" installs, in four components, each of which cpack makes a package of.
+# What "cmake --install" installs, in four components, each of which cpack makes a .deb of.
+# slurm-alps.spec makes the RPMs.
 include(CMakePackageConfigHelpers)
 
 set(config_dir ${CMAKE_INSTALL_LIBDIR}/cmake/Basil)
@@ -46,9 +47,13 @@ if(SLURM_ALPS_PROGRAMS)
 endif()
 
 if(TARGET slurm_headers)
-  install(TARGETS select_cray prep_cray cray_controller cray-profile-writer spank_cray cray_stepd
-                  cli_filter_cray cray_srun cray-task cray-slurm-query cray-profile-reader
+  install(TARGETS select_cray prep_cray cray_controller spank_cray cray_stepd cli_filter_cray cray_srun
+                  cray-task cray-slurm-query
           DESTINATION ${CMAKE_INSTALL_LIBDIR}/slurm-alps COMPONENT slurm)
+  if(TARGET cray-profile-writer)
+    install(TARGETS cray-profile-writer cray-profile-reader
+            DESTINATION ${CMAKE_INSTALL_LIBDIR}/slurm-alps COMPONENT slurm)
+  endif()
   # All that a host needs on which users only submit and watch jobs.
   install(TARGETS select_cray spank_cray cli_filter_cray
           DESTINATION ${CMAKE_INSTALL_LIBDIR}/slurm-alps COMPONENT submit)
@@ -61,9 +66,10 @@ install(FILES cray.conf.example ${PROJECT_SOURCE_DIR}/README.md TYPE DOC COMPONE
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs TYPE DOC COMPONENT slurm)
 
 set(CPACK_GENERATOR DEB)
-set(CPACK_PACKAGE_CONTACT "slurm-alps" CACHE STRING "The packages' Maintainer field")
+set(CPACK_PACKAGE_CONTACT "slurm-alps <slurm-alps@example.invalid>" CACHE STRING "The packages' Maintainer field")
 set(CPACK_PACKAGE_DIRECTORY ${PROJECT_BINARY_DIR})
 set(CPACK_STRIP_FILES ON)
+set(CPACK_PRE_BUILD_SCRIPTS ${CMAKE_CURRENT_SOURCE_DIR}/DebianPolicy.cmake)
 set(CPACK_DEB_COMPONENT_INSTALL ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
@@ -72,7 +78,7 @@ set(CPACK_DEBIAN_PACKAGE_SECTION admin)
 # libcurl is loaded on first use, so dpkg-shlibdeps cannot see it. Slurm is no dependency, because
 # many sites build their own; "salps check" compares the versions.
 set(CPACK_DEBIAN_SLURM_PACKAGE_NAME slurm-alps)
-set(CPACK_DEBIAN_SLURM_PACKAGE_DEPENDS "libcurl4 (>= 7.80)")
+set(CPACK_DEBIAN_SLURM_PACKAGE_DEPENDS "libcurl4")
 set(CPACK_DEBIAN_SLURM_DESCRIPTION "Holds salps, basilctl and ${plugins}.")
 set(CPACK_DEBIAN_SUBMIT_PACKAGE_NAME slurm-alps-submit)
 set(CPACK_DEBIAN_SUBMIT_PACKAGE_CONFLICTS slurm-alps)
@@ -81,6 +87,6 @@ set(CPACK_DEBIAN_MOCK_PACKAGE_NAME mock-alps)
 set(CPACK_DEBIAN_MOCK_DESCRIPTION "Holds a mock ALPS to test against. It needs neither Slurm nor a Cray.")
 set(CPACK_DEBIAN_LIBRARY_PACKAGE_NAME libbasil-dev)
 set(CPACK_DEBIAN_LIBRARY_PACKAGE_SECTION libdevel)
-set(CPACK_DEBIAN_LIBRARY_PACKAGE_DEPENDS "libcurl4 (>= 7.80), libexpected-dev, libfmt-dev, libxml2-dev")
+set(CPACK_DEBIAN_LIBRARY_PACKAGE_DEPENDS "libcurl4, libexpected-dev, libfmt-dev, libxml2-dev")
 set(CPACK_DEBIAN_LIBRARY_DESCRIPTION "Holds the C++20 client library for ALPS's BASIL protocol.")
 include(CPack)

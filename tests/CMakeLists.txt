@@ -16,7 +16,7 @@ function(add_stories directory label)
                COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/support/story ${file} ${name})
       set_tests_properties(${topic}.${name} PROPERTIES LABELS ${label} TIMEOUT 240 SKIP_RETURN_CODE 77
                            ENVIRONMENT SLURM_ALPS_BUILD=${PROJECT_BINARY_DIR})
-      if(text MATCHES "\n# cluster:[^\n]*\n${name}\\(")
+      if(label STREQUAL slurm AND text MATCHES "\n# cluster:[^\n]*\n${name}\\(")
         set_property(TEST ${topic}.${name} APPEND PROPERTY LABELS cluster)
       endif()
     endforeach()
@@ -28,7 +28,7 @@ function(add_test_program name)
   slurm_alps_target(${name})
   # Tests fill in only the fields that they care about.
   target_compile_options(${name} PRIVATE -Wno-missing-field-initializers)
-  target_link_libraries(${name} PRIVATE fmt::fmt)
+  target_link_libraries(${name} PRIVATE ${fmt_library})
   add_dependencies(tests ${name})
 endfunction()
 
@@ -59,6 +59,12 @@ add_test(NAME transport COMMAND mock-alps run --nodes 200 --http -- $<TARGET_FIL
 add_test_program(runtime_tests mock/runtime_test.cpp)
 target_link_libraries(runtime_tests PRIVATE cray_runtime GTest::gmock_main)
 add_test(NAME runtime COMMAND mock-alps run -- $<TARGET_FILE:runtime_tests>)
+if(NOT SLURM_ALPS_SANITIZE)
+  # Optimising these takes far longer than running them.
+  foreach(name unit_tests transport_tests runtime_tests)
+    target_compile_options(${name} PRIVATE -O0)
+  endforeach()
+endif()
 set_tests_properties(unit transport runtime simulation PROPERTIES TIMEOUT 400)
 
 find_package(LibXml2 REQUIRED)
@@ -80,6 +86,9 @@ target_link_libraries(reserve_a_node PRIVATE Basil::basil)
 add_stories(mock commands)
 if(TARGET slurm_headers)
   add_stories(slurm slurm)
+  # These need what their stages of scripts/test build first.
+  add_stories(packages slurm-packages)
+  add_stories(upgrade slurm-upgrade)
   # The longest story starts first.
   set_tests_properties(chaos.no_daemon_crashes_and_no_promise_breaks PROPERTIES TIMEOUT 480 COST 200)
 endif()

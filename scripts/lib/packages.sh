@@ -11,6 +11,8 @@ build_packages=(
 test_packages=(
   bsdutils git groff-base hdf5-tools libgmock-dev libgtest-dev librapidcheck-dev
 )
+rpm_packages=(rpm)
+installation_packages=(cpio gpg gpg-agent iproute2 lintian rpmlint)
 accounting_packages=(mariadb-client-core mariadb-server-core)
 check_packages=(clang-19 clang-format-19 clang-tidy-19 libclang-rt-19-dev shellcheck)
 

@@ -63,7 +63,7 @@ https_verifies_the_servers_certificate() {
       bash -c 'basilctl --conf cray.conf --apbasil "${MOCK_ALPS_URL/127.0.0.1/$0}" engine' "${2:-127.0.0.1}"
   }
   expect_has "$(ask "$PWD/ours/ca.pem")" 5.2.4
-  expect_failure 1 "SSL certificate problem" ask "$PWD/theirs/ca.pem"
-  expect_failure 1 "SSL certificate problem" ask off
+  expect_failure 1 "unable to get local issuer certificate" ask "$PWD/theirs/ca.pem"
+  expect_failure 1 "unable to get local issuer certificate" ask off
   expect_failure 1 "subject name" ask "$PWD/ours/ca.pem" localhost
 }

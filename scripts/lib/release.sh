@@ -1,0 +1,29 @@
+# shellcheck shell=bash
+# Builds the last release from the project's history, for the tests that compare with it.
+# shellcheck disable=SC2154  # the paths come from common.sh
+
+released_commit=977fc64
+
+# False in a shallow clone or a tarball, and without front-end mode, which that release needs.
+has_release() {
+  git -C "$project_dir" cat-file -e "$released_commit^{commit}" 2>/dev/null && [[ -d $(slurm_of front-end) ]]
+}
+
+# Prints the directory in which the release's source/ and install/ lie.
+provide_release() {
+  local home=$build_dir/release-$released_commit
+  (
+    flock 8
+    [[ ! -f $home/complete ]] || exit 0
+    rm -rf "$home"
+    mkdir -p "$home/source"
+    git -C "$project_dir" archive $released_commit | tar -x -C "$home/source" || exit
+    project_dir=$home/source CCACHE_BASEDIR=$home
+    # Unoptimised, it builds in half the time.
+    configure_tree "$home/tree" -DCMAKE_CXX_FLAGS=-O0 "-DSLURM_BUILD_DIR=$(realpath "$(slurm_of front-end)/build")"
+    build_tree "$home/tree"
+    quietly "$home/log" cmake --install "$home/tree" --prefix "$home/install"
+    touch "$home/complete"
+  ) 8>"$home.lock" || exit
+  echo "$home"
+}
