@@ -18,9 +18,10 @@ provide_release() {
     rm -rf "$home"
     mkdir -p "$home/source"
     git -C "$project_dir" archive $released_commit | tar -x -C "$home/source" || exit
-    project_dir=$home/source CCACHE_BASEDIR=$home
+    export CCACHE_BASEDIR=$home
     # Unoptimised, it builds in half the time.
-    configure_tree "$home/tree" -DCMAKE_CXX_FLAGS=-O0 "-DSLURM_BUILD_DIR=$(realpath "$(slurm_of front-end)/build")"
+    project_dir=$home/source configure_tree "$home/tree" -DCMAKE_CXX_FLAGS=-O0 \
+      "-DSLURM_BUILD_DIR=$(realpath "$(slurm_of front-end)/build")"
     build_tree "$home/tree"
     quietly "$home/log" cmake --install "$home/tree" --prefix "$home/install"
     touch "$home/complete"

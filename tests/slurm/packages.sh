@@ -39,7 +39,7 @@ the_packages_run_a_job_and_a_cancel_and_build_the_example() {
   expect_has "$(<loaded)" "$(realpath root)/usr/lib"
 
   dpkg-deb --extract debs/slurm-alps-submit_*.deb submit
-  expect_eq "$(find submit -type f | wc -l) $(dpkg-deb --field debs/slurm-alps-submit_*.deb Depends | cut -d' ' -f1)" "3 libc6"
+  expect_eq "$(find submit -type f -not -path '*/share/doc/*' | wc -l) $(dpkg-deb --field debs/slurm-alps-submit_*.deb Depends | cut -d' ' -f1)" "3 libc6"
   "$project_dir/scripts/cluster" --no-build --nodes 1 -- bash -ec '
     sed "s,^PluginDir=[^:]*,PluginDir=$(dirname "$(find "$PWD/submit" -name select_cray.so)")," "$SLURM_CONF" >slurm.conf
     cp "$CLUSTER_DIR/plugstack.conf" .

@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2016,SC2154,SC2034
+# shellcheck shell=bash disable=SC2016,SC2154,SC2034,SC2317
 # All that a program could use of the last release is still there. The lists come from the release
 # itself, so nobody has to keep them.
 
@@ -40,7 +40,7 @@ every_installed_file_command_and_option_is_kept() {
 every_key_of_cray_conf_is_kept_with_its_default_and_its_meaning() {
   sed 's/^#*\([A-Za-z0-9]*=\)/\1/' "$release/install/share/doc/slurm-alps/cray.conf.example" >all.conf
   keys() {
-    for conf in /dev/null all.conf; do "$1/bin/basilctl" --conf $conf config --json | jq -c "to_entries[] | [\"$conf\", .]"; done
+    for conf in /dev/null all.conf; do "$1/bin/basilctl" --conf "$conf" config --json | jq -c "to_entries[] | [\"$conf\", .]"; done
   }
   expect_kept 40 keys
 }
@@ -50,7 +50,6 @@ every_json_field_of_basilctl_and_the_mock_is_kept() {
   fields() {
     rm -f xml.log
     echo "XMLLog=$PWD/xml.log" >cray.conf
-    # shellcheck disable=SC2317  # it runs inside the mock
     calls() {
       local id command
       basilctl() { "$1/bin/basilctl" --conf cray.conf --apbasil "$(command -v apbasil)" --json "${@:2}"; }
@@ -79,7 +78,7 @@ every_json_field_of_salps_and_every_metric_is_kept() {
     cp -a "$1" site
     start_on_installed_plugins >&2
     job=$(start_job -n1 'aprun sleep 600')
-    for command in check nodes status; do { site/bin/salps $command --json || true; } | fields_of $command; done
+    for command in check nodes status; do { site/bin/salps "$command" --json || true; } | fields_of "$command"; done
     scancel "$job"
     eventually grep -qs 'release_duration_seconds_count 1' metrics
     sed '/^# HELP/d; /^[^#]/s/ [^ ]*$//' metrics

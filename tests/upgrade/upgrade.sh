@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2016,SC2154,SC2034
+# shellcheck shell=bash disable=SC2016,SC2154,SC2034,SC2317
 # From the last release to today's plugins and back, as the guide says, with jobs in every state.
 
 . "$project_dir/tests/support/release.sh"
