@@ -139,6 +139,7 @@ void Core::show_list(const basil::Inventory& list, const Listed& basis,
     const auto* holding = holding_in(jobs_.at(owner).state);
     if (holding == nullptr) continue;
     auto listed = basis;
+    listed.waiting = agenda_.list.size();
     if (const auto found = by_id.find(holding->key.id.value()); found != by_id.end()) {
       listed.holder = key_of(*found->second);
       for (const auto& application : found->second->applications) {

@@ -65,6 +65,7 @@ struct Listed {
   std::optional<ReservationKey> holder{};
   std::vector<basil::ApplicationId> applications{};
   bool has_namesake = false;  ///< Another reservation has the job's batch id and user.
+  std::size_t waiting = 0;    ///< How many jobs wait for lists, this one included.
 };
 /// ALPS has answered another job's RESERVE with the id that this job holds.
 struct IdReused {};

@@ -25,14 +25,18 @@ constexpr Duration kVisibleAfter = 30s;
 constexpr basil::Backoff kLaunchBackoff{50ms, 1s};
 /// A step daemon with nothing to wait for is done by then, so one list is enough.
 constexpr Duration kStepdQuickRelease = 100ms;
-/// A step daemon usually releases within this time, which spares ALPS a second RELEASE.
-constexpr Duration kStepdHeadStart = 3s;
 /// For Slurm's message about a suspension to reach the step daemon.
 constexpr Duration kSuspendDelivery = 1s;
 constexpr Duration kReleaseAgainAfter = 250ms;
 constexpr Duration kKillAgainAfter = 30s;
 /// How long ReservationMissed waits for a list. A step daemon that still waits says it again.
 constexpr Duration kMissedPatience = 5s;
+
+// A step daemon usually releases within this time, which spares ALPS a second RELEASE. It takes
+// longer when many jobs end together, because their step daemons share the login nodes' CPUs.
+Duration stepd_head_start(std::size_t jobs_waiting) {
+  return std::clamp<Duration>(40ms * static_cast<std::int64_t>(jobs_waiting), 3s, 30s);
+}
 
 TimePoint kill_time(const basil::Settings& settings, TimePoint ended_at) {
   return settings.apkill_after.count() == 0 ? kNever : ended_at + settings.apkill_after;
@@ -507,8 +511,11 @@ class Transition {
       case Sighting::Present:
         // Only a list from after the RELEASE names every application that there will ever be.
         if (list.requested_at >= state.accepted_at) signal_applications(state, list.applications);
-        if (state.ending && state.ending->stepd_releases)
-          release_from = std::max(release_from, state.ending->at + kStepdHeadStart);
+        state.most_waiting = std::max(state.most_waiting, list.waiting);
+        if (state.ending && state.ending->stepd_releases) {
+          release_from =
+              std::max(release_from, state.ending->at + stepd_head_start(state.most_waiting));
+        }
         break;
     }
     if (list.requested_at >= release_from) state.release_until = list.trusted_until;

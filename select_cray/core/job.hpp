@@ -120,6 +120,7 @@ struct Releasing {
   bool terminate = false;  ///< Its applications are still to get CONT and TERM.
   TimePoint kill_at = kNever;
   bool failure_logged = false;
+  std::size_t most_waiting = 0;  ///< The most jobs that have waited for lists together with it.
 };
 /// The reservation is gone. An inventory must show whether the script failed because a node died.
 struct Inquiring {

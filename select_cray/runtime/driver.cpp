@@ -8,6 +8,10 @@ namespace select_cray {
 namespace {
 
 constexpr Duration kConfirmPatience = std::chrono::seconds{20};
+/// In a burst, the changes of this much time share one acquisition of Slurm's write locks.
+constexpr Duration kBetweenWrites = std::chrono::milliseconds{25};
+/// Past this many changes the locks are let go for a moment, so that squeue gets its turn.
+constexpr std::size_t kMostChangesAtOnce = 50;
 
 basil::ClientOptions options_for(const basil::Settings& settings,
                                  std::function<void(const basil::CallRecord&)> on_call) {
@@ -53,25 +57,41 @@ void Driver::wake() {
   if (!std::exchange(turn_is_due_, true)) alarm_.set(clock_.now(), [this] { turn(); });
 }
 
+void Driver::make_changes() {
+  const auto changes = std::exchange(changes_, {});
+  for (std::size_t made = 0; (!replayed_ || made < changes.size()) && !halted();) {
+    slurm_.with_locks(SlurmPort::Access::Write, [&] {
+      if (halted()) return;
+      if (!std::exchange(replayed_, true)) gate_.replay();
+      for (const auto end = std::min(made + kMostChangesAtOnce, changes.size()); made < end; ++made)
+        gate_.apply(changes[made], client_.dialect());
+    });
+    next_write_ = clock_.now() + kBetweenWrites;
+  }
+}
+
 void Driver::turn() {
+  // The whole turn waits, since the core may hear nothing from Slurm before its changes are made.
+  if (!changes_.empty() && clock_.now() < next_write_) {
+    turn_is_due_ = true;
+    return alarm_.set(next_write_, [this] { turn(); });
+  }
   turn_is_due_ = false;
   names_.clear();
+  make_changes();
   const auto fetched = std::exchange(fetched_, std::nullopt);
   SlurmJobs slurm_jobs;
   std::map<JobId, std::uint32_t> uids;
   std::vector<Letter> letters;
-  if (replayed_ && changes_.empty() && !fetched) {
-    letters = gate_.take_letters();
-  } else {
-    const bool only_reads = replayed_ && changes_.empty();
-    slurm_.with_locks(only_reads ? SlurmPort::Access::Read : SlurmPort::Access::Write, [&] {
+  if (fetched && fetched->inventory && !halted()) {
+    slurm_.with_locks(SlurmPort::Access::Read, [&] {
       if (halted()) return;
-      if (!std::exchange(replayed_, true)) gate_.replay();
-      for (const auto& change : std::exchange(changes_, {})) gate_.apply(change, client_.dialect());
-      if (fetched && fetched->inventory) slurm_jobs = gate_.look_up(*fetched->inventory, uids);
+      slurm_jobs = gate_.look_up(*fetched->inventory, uids);
       // Under the same locks, so that the core knows of every job that the look-up has seen.
       letters = gate_.take_letters();
     });
+  } else if (!halted()) {
+    letters = gate_.take_letters();
   }
   if (halted()) return;
 

@@ -18,7 +18,8 @@ struct DriverOptions {
 };
 
 /// Feeds the core its events and performs its actions, all from the clock's loop. What one turn of
-/// that loop asks of Slurm happens under one acquisition of Slurm's locks.
+/// that loop asks of Slurm happens together, under as few acquisitions of Slurm's locks as keep
+/// each one short.
 ///
 /// After an exception, or once halted(), a driver is of no more use. A new one starts from Slurm's
 /// jobs and ALPS's inventory, as after a restart.
@@ -42,6 +43,7 @@ class Driver {
   };
 
   void turn();
+  void make_changes();
   void read(Letter letter);
   const std::string& name_of(JobId job, std::uint32_t uid);
   [[nodiscard]] std::size_t free_calls() const;
@@ -70,6 +72,7 @@ class Driver {
   basil::Client client_;
   SignalBatcher apkill_;
   basil::Alarm alarm_{clock_};
+  TimePoint next_write_{};
   bool turn_is_due_ = false;
   bool replayed_ = false;
   bool halted_ = false;

@@ -32,7 +32,7 @@ void Metrics::count_call(const basil::CallRecord& call) {
     ++method.errors;
 }
 
-std::string Metrics::text(const Gauges& gauges) const {
+std::string Metrics::text(const Gauges& gauges, const WriteLockUse& locks) const {
   std::string text;
   const auto family = [&text](const char* name, const char* type, const char* help) {
     auto full = fmt::format("slurm_alps_{}", name);
@@ -58,6 +58,10 @@ std::string Metrics::text(const Gauges& gauges) const {
                 "The time from a job's end until ALPS let go.");
   text += releases_.text(name, "");
 
+  single("write_locks_total", "counter", "Times that the plugins took slurmctld's write locks.",
+         locks.taken);
+  name = family("longest_write_lock_seconds", "gauge", "The longest that they held those locks.");
+  text += fmt::format("{} {:.6f}\n", name, basil::to_seconds(locks.longest));
   single("apkill_total", "counter", "Runs of apkill.", apkills_);
   single("scheduling", "gauge", "1 if jobs may start, 0 if ALPS or the configuration prevents it.",
          gauges.scheduling ? 1 : 0);

@@ -7,13 +7,20 @@
 
 namespace select_cray {
 
+/// How the plugins have used slurmctld's write locks, outside the hooks that Slurm calls under
+/// them.
+struct WriteLockUse {
+  std::uint64_t taken = 0;
+  Duration longest{};
+};
+
 /// Counts what the controller does, and writes it in Prometheus's text format.
 class Metrics {
  public:
   void count_call(const basil::CallRecord& call);
   void count_release(Duration took) { releases_.add(took); }
   void count_apkill() { ++apkills_; }
-  [[nodiscard]] std::string text(const Gauges& gauges) const;
+  [[nodiscard]] std::string text(const Gauges& gauges, const WriteLockUse& locks) const;
 
  private:
   struct Histogram {

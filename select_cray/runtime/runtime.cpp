@@ -12,7 +12,6 @@
 #include "basil/transport/child_process.hpp"
 #include "basil/transport/files.hpp"
 #include "select_cray/runtime/driver.hpp"
-#include "select_cray/runtime/metrics.hpp"
 
 namespace select_cray {
 namespace {
@@ -53,6 +52,7 @@ CoreOptions configure(const RuntimeOptions& options, SlurmPort& slurm) {
 struct Runtime::Parts {
   Parts(SlurmPort& port, Gate& gate, CoreOptions options, const RuntimeOptions& given)
       : slurm{port},
+        write_lock_use{given.write_lock_use},
         transport{basil::make_transport(
             loop, options.settings,
             [this](const std::string& text) { slurm.log(Severity::Error, text); })},
@@ -126,7 +126,7 @@ struct Runtime::Parts {
       metrics_fail = !written;
     }
     next_metrics = loop.now() + kMetricsInterval;
-    std::packaged_task write{[path, text = metrics.text(driver.core().gauges())] {
+    std::packaged_task write{[path, text = metrics.text(driver.core().gauges(), write_lock_use())] {
       return basil::replace_file(path, text, 0644);
     }};
     metrics_write = write.get_future();
@@ -135,6 +135,7 @@ struct Runtime::Parts {
 
   basil::EventLoop loop;
   SlurmPort& slurm;
+  std::function<WriteLockUse()> write_lock_use;
   Metrics metrics;
   std::unique_ptr<basil::Transport> transport;
   Driver driver;
@@ -183,6 +184,7 @@ void Runtime::run() noexcept {
   sigset_t all;
   sigfillset(&all);
   pthread_sigmask(SIG_BLOCK, &all, nullptr);
+  pthread_setname_np(pthread_self(), "cray");  // For top -H. Threads that it starts inherit this.
   for (Duration wait{}; pause(wait);) {
     wait = kControlBackoff.after(wait);
     try {

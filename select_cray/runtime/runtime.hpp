@@ -6,6 +6,7 @@
 
 #include "select_cray/accounting/accounting.hpp"
 #include "select_cray/runtime/gate.hpp"
+#include "select_cray/runtime/metrics.hpp"
 
 namespace select_cray {
 
@@ -22,6 +23,7 @@ struct RuntimeOptions {
   /// Tells a new Accounting of the jobs that are running.
   std::function<void(Accounting&)> restore_accounting{};
   std::function<void()> each_second{};
+  std::function<WriteLockUse()> write_lock_use = [] { return WriteLockUse{}; };
 };
 
 /// The one thread that reads cray.conf, talks to ALPS and runs the driver, and on which all of the

@@ -67,6 +67,7 @@ void SlurmctldPort::start(bool has_prep) {
                 sweep();
                 hasten_unrun_jobs();
               },
+          .write_lock_use = SlurmLock::use_so_far,
       });
   turn_off_routing();
   // Slurm would count the job's login node among the nodes that it keeps.

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <atomic>
 #include <csignal>
 
 #include "basil/protocol/text.hpp"
@@ -15,6 +16,10 @@ constexpr std::string_view kOurs = "ALPS: ";
 
 // Only a new start of slurmctld changes them, under all of its locks.
 std::vector<node_record_t*> found_login_nodes;
+
+// Only the holder of the write locks changes these.
+std::atomic<std::uint64_t> write_locks_taken;
+std::atomic<Duration> longest_write_lock;
 
 void change_node(node_record_t& node, std::uint32_t state, std::string reason) {
   update_node_msg_t message;
@@ -32,6 +37,23 @@ void change_node(node_record_t& node, std::uint32_t state, std::string reason) {
 }
 
 }  // namespace
+
+SlurmLock::SlurmLock(Access access) {
+  levels_.conf = levels_.part = levels_.fed = READ_LOCK;
+  levels_.job = levels_.node = access == Access::Read ? READ_LOCK : WRITE_LOCK;
+  lock_slurmctld(levels_);
+  taken_at_ = TimePoint::clock::now();
+}
+
+SlurmLock::~SlurmLock() {
+  if (levels_.job == WRITE_LOCK) {
+    ++write_locks_taken;
+    longest_write_lock = std::max(longest_write_lock.load(), TimePoint::clock::now() - taken_at_);
+  }
+  unlock_slurmctld(levels_);
+}
+
+WriteLockUse SlurmLock::use_so_far() { return {write_locks_taken, longest_write_lock}; }
 
 void replace_text(char*& field, const std::string& text) {
   xfree(field);

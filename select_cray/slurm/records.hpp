@@ -5,6 +5,7 @@
 #include <string>
 #include <unordered_map>
 
+#include "select_cray/runtime/metrics.hpp"
 #include "select_cray/runtime/node_holds.hpp"
 #include "select_cray/runtime/slurm_port.hpp"
 
@@ -16,17 +17,16 @@ namespace select_cray {
 class SlurmLock {
  public:
   using Access = SlurmPort::Access;
-  explicit SlurmLock(Access access) {
-    levels_.conf = levels_.part = levels_.fed = READ_LOCK;
-    levels_.job = levels_.node = access == Access::Read ? READ_LOCK : WRITE_LOCK;
-    lock_slurmctld(levels_);
-  }
-  ~SlurmLock() { unlock_slurmctld(levels_); }
+  explicit SlurmLock(Access access);
+  ~SlurmLock();
   SlurmLock(const SlurmLock&) = delete;
   SlurmLock& operator=(const SlurmLock&) = delete;
 
+  static WriteLockUse use_so_far();
+
  private:
   slurmctld_lock_t levels_{};
+  TimePoint taken_at_;
 };
 
 void log_to_slurm(Severity severity, const std::string& message);

@@ -108,7 +108,31 @@ TEST(Controller, BatchesApkillAndSlurmsLocksForManyJobs) {
   site.machine.restart({}, true);
   site.run_for(2s);
   EXPECT_THAT(site.slurm.calls, Contains(HasSubstr("finish")).Times(199));
-  EXPECT_EQ(site.slurm.write_locks, 1U);
+  EXPECT_EQ(site.slurm.write_locks, 4U) << "50 jobs for each";
+}
+
+TEST(Controller, SharesSlurmsLocksAmongJobsThatStartOneAfterAnother) {
+  Site site{{}, 200};
+  site.slurm.write_locks = 0;
+  for (std::uint32_t nid = 0; nid < 200; ++nid) {
+    site.start(nid + 1, nid);
+    site.run_for(5ms);
+  }
+  site.run_for(1s);
+  EXPECT_THAT(site.slurm.calls, Contains(HasSubstr("launch")).Times(200));
+  EXPECT_LE(site.slurm.write_locks, 45U) << "one for each 25 ms of the burst";
+}
+
+TEST(Controller, GivesStepDaemonsLongerToReleaseWhenManyJobsEndTogether) {
+  Site site{{}, 200};
+  for (std::uint32_t nid = 0; nid < 200; ++nid) site.start(nid + 1, nid);
+  site.run_for(1s);
+  for (std::uint32_t nid = 0; nid < 200; ++nid) site.end(nid + 1);
+  site.run_for(7900ms);
+  EXPECT_EQ(site.calls("RELEASE"), 0U);
+  site.run_for(4s);
+  EXPECT_EQ(site.calls("RELEASE"), 200U);
+  EXPECT_THAT(site.slurm.calls, Contains(HasSubstr("finish")).Times(200));
 }
 
 TEST(Controller, ListsNoMoreOftenForTwoHundredWaitingJobsThanForThree) {
