@@ -71,6 +71,11 @@ find_package(LibXml2 REQUIRED)
 add_test_program(bench_probe bench/probe.cpp)
 target_link_libraries(bench_probe PRIVATE basil LibXml2::LibXml2)
 
+if(TARGET slurm_headers)
+  add_test_program(bench_allocate bench/allocate.cpp)
+  target_link_libraries(bench_allocate PRIVATE slurm_headers ${SLURM_LIBRARY})
+endif()
+
 if(SLURM_ALPS_SANITIZE MATCHES fuzzer)
   foreach(name cray_conf node_list reply_parser request_reader)
     add_test_program(fuzz_${name} fuzz/${name}.cpp)
