@@ -222,7 +222,7 @@ a_site_moves_from_front_end_mode_with_its_pending_jobs() {
   echo "${lines/Features=aprun/Features=aprun NodeAddr=127.0.0.1 Port=$port}" >>"$SLURM_CONF"
   slurm=$(realpath "$(slurm_of login-nodes)/install")
   sed -i "/^PluginDir=/s,:[^:]*$,:$slurm/lib/slurm," "$SLURM_CONF"
-  export PATH=$slurm/sbin:$PATH LD_LIBRARY_PATH=$slurm/lib/slurm:$LD_LIBRARY_PATH CLUSTER_MODE=login-nodes
+  export PATH=$slurm/sbin:$PATH LD_LIBRARY_PATH=$slurm/lib/slurm${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} CLUSTER_MODE=login-nodes
   expect_has "$(salps check || true)" "in login-node mode"
   cluster-daemon start slurmctld
   cluster-daemon start slurmd login1
