@@ -147,7 +147,11 @@ bool SlurmctldPort::epilog(job_record_t& job) {
     accounting.note_record(id, record);
     accounting.end(id, when);
   });
-  return gate().epilog(id);
+  const bool stays_completing = gate().epilog(id);
+  // Slurm tells no login node of a job that ends in its prolog. This one's script may be running,
+  // and must be killed and have the site's Epilog.
+  if (reopened_.erase(id) > 0) job.details->prolog_running = 0;
+  return stays_completing;
 }
 
 // Slurm sets the begin time when the site's epilogs have ended too, which may be after ours.

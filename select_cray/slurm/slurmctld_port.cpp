@@ -111,6 +111,7 @@ void SlurmctldPort::reopen_prolog(JobId id) {
   job.time_last_active = 0;
   job_state_set_flag(&job, JOB_CONFIGURING);
   job.details->prolog_running = 1;
+  reopened_.insert(id);
 }
 
 ScriptReport SlurmctldPort::script_report(JobId id) {
@@ -146,6 +147,7 @@ void SlurmctldPort::hand_over(JobId id, basil::Ticket ticket) {
 // under the locks that we hold, and so does end_epilog().
 void SlurmctldPort::end_prolog(JobId id, PrologEnd how) {
   auto& job = record_of(id);
+  reopened_.erase(id);
   if (how == PrologEnd::AlreadyLaunched) {
     job_config_fini(&job);
     if (batch_step_of(job) == nullptr) launching(job, [&job] { build_batch_step(&job); });

@@ -109,7 +109,8 @@ class SlurmctldPort : public SlurmPort {
   Victims victims_;
   SlurmBooks books_{*this};
   std::set<JobId> in_site_prolog_;  ///< Jobs that we will launch once PrologSlurmctld has ended.
-  std::set<JobId> unrun_;  ///< Requeued before their launch. Only the runtime's thread uses it.
+  std::set<JobId> reopened_;  ///< CONFIGURING, although an earlier controller may have launched.
+  std::set<JobId> unrun_;     ///< Requeued before their launch. Only the runtime's thread uses it.
   std::shared_ptr<const HardwareTable> hardware_;
   Allotment allotment_ = Allotment::Shares;
   std::unique_ptr<Runtime> runtime_;

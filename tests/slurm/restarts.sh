@@ -109,6 +109,35 @@ a_launch_that_waits_for_a_reconfiguring_slurmd_still_runs_its_script() {
   expect_eq "$(<"$job.out")" ran
 }
 
+# cluster: --nodes 2 --front-ends 1
+a_job_that_ends_while_its_launch_is_in_doubt_is_killed_and_gets_its_epilog() {
+  printf '#!/bin/sh\necho "$SLURM_JOB_ID" >>%s/epilogs\n' "$PWD" >epilog
+  chmod +x epilog
+  echo "Epilog=$PWD/epilog" >>"$SLURM_CONF"
+  scontrol reconfigure
+  cancelled=$(submit 'echo $$ >pid; exec sleep 600')
+  finished=$(submit 'touch waiting; until [ -e go ]; do sleep 0.1; done')
+  eventually test -s pid -a -e waiting
+  cluster-daemon stop slurmctld
+  # As if it had stopped just after it queued their launches. The two words are equally long.
+  LC_ALL=C sed -i 's/ basil=1\.[0-9] / launching /g' "$CLUSTER_DIR/state/job_state"
+  # The doubt lasts until the login node says which scripts it has.
+  slurmd=$(cluster-daemon pid slurmd)
+  kill -STOP "$slurmd"
+  cluster-daemon start slurmctld
+  eventually is "$cancelled" CONFIGURING
+  scancel "$cancelled"
+  touch go
+  eventually prints 0 stat_of reservations
+  both_await_their_login_node() { is "$cancelled" COMPLETING && is "$finished" COMPLETING; }
+  stays 1 both_await_their_login_node
+  kill -CONT "$slurmd"
+  eventually is "$cancelled" CANCELLED
+  eventually is "$finished" COMPLETED
+  [[ ! -e /proc/$(<pid) ]] || fail "the cancelled script still runs"
+  expect_eq "$(sort -n epilogs | xargs)" "$cancelled $finished"
+}
+
 # cluster: --nodes 24 --requeue-delay 5
 every_script_runs_once_through_a_storm_of_reconfigures() {
   for _ in {1..12}; do
