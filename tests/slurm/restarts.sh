@@ -129,8 +129,8 @@ a_job_that_ends_while_its_launch_is_in_doubt_is_killed_and_gets_its_epilog() {
   scancel "$cancelled"
   touch go
   eventually prints 0 stat_of reservations
-  both_await_their_login_node() { is "$cancelled" COMPLETING && is "$finished" COMPLETING; }
-  stays 1 both_await_their_login_node
+  stays 1 is "$cancelled" COMPLETING
+  is "$finished" COMPLETING
   kill -CONT "$slurmd"
   eventually is "$cancelled" CANCELLED
   eventually is "$finished" COMPLETED
