@@ -104,12 +104,11 @@ int become(const Launch& launch, const Prepared& prepared) {
 
 // vfork returns twice, so it has a frame of its own, with nothing in it to spoil.
 [[gnu::noinline]] pid_t start_child(const Launch& launch, Prepared& prepared) {
-  // NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
+  // NOLINTNEXTLINE(bugprone-unsafe-functions): it asks for posix_spawn; see the top of this file.
   const pid_t pid = ::vfork();
   if (pid != 0) return pid;
   prepared.error = become(launch, prepared);
   ::_exit(127);
-  // NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
 }
 
 }  // namespace
