@@ -35,6 +35,13 @@ expect_every_stage_recovers() {
   is "$ended" CANCELLED
 }
 
+hand_back_to_the_primary() {
+  local count_starts=(grep -c 'cray: ALPS lists' "$CLUSTER_DIR/slurmctld.log") starts
+  starts=$("${count_starts[@]}" || true)
+  cluster-daemon start slurmctld
+  eventually prints $((starts + 1)) "${count_starts[@]}"
+}
+
 # cluster: --nodes 4 --cray StepdReleaseTimeout=1
 a_reconfigure_at_every_stage_loses_nothing() {
   stage_jobs
@@ -57,8 +64,7 @@ a_backup_takes_over_at_every_stage_and_hands_back() {
   cluster-daemon kill slurmctld
   eventually grep -q 'cray: ALPS lists' "$CLUSTER_DIR/backup.log"
   expect_every_stage_recovers
-  cluster-daemon start slurmctld
-  eventually prints 2 grep -c 'cray: ALPS lists' "$CLUSTER_DIR/slurmctld.log"
+  hand_back_to_the_primary
   job=$(submit 'aprun true')
   eventually is "$job" COMPLETED
   expect_eq "$(history_of "$job")" "reserved confirmed claimed claim-ended released gone"
@@ -169,8 +175,7 @@ a_backup_that_has_handed_back_leaves_alps_alone() {
   mock-alps fault add transient --method RESERVE
   job=$(submit 'aprun -q echo ran')
   eventually has_at_least 1 calls.RESERVE
-  cluster-daemon start slurmctld
-  eventually prints 2 grep -c 'cray: ALPS lists' "$CLUSTER_DIR/slurmctld.log"
+  hand_back_to_the_primary
   # With the primary stopped, any call is the backup's. It takes over again only after 5 s.
   kill -STOP "$(cluster-daemon pid slurmctld)"
   mock-alps fault clear

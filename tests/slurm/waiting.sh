@@ -19,6 +19,7 @@ expect_it_completed_once() {
 # cluster: --nodes 3 --cleanup-delay 2 --slurm ProctrackType=proctrack/pgid
 a_finished_job_waits_in_its_stepd_until_alps_lets_go() {
   start_bystander
+  negotiations=$(stat_of queries.ENGINE)
   finish_a_job -N2
   is "$job" COMPLETING
   eventually is_dead "$stepd"
@@ -26,7 +27,7 @@ a_finished_job_waits_in_its_stepd_until_alps_lets_go() {
   expect_it_completed_once
   expect_eq "$(stat_of apkill)" 0
   expect_eq "$(stat_of calls.RELEASE)" 1
-  expect_eq "$(stat_of queries.ENGINE)" 2 # The controller's, and that of "salps nodes".
+  expect_eq "$(stat_of queries.ENGINE)" "$negotiations"
 }
 
 # cluster: --nodes 1 --cleanup-delay 6
