@@ -12,11 +12,13 @@ int main(int argc, char** argv) {
   if (argc != 2) return 2;
   const auto count = static_cast<std::uint32_t>(std::stoul(argv[1]));
   std::string name = "bench";
+  std::string directory = "/";
   slurm_init(nullptr);
   for (std::uint32_t index = 0; index < count; ++index) {
     job_desc_msg_t job;
     slurm_init_job_desc_msg(&job);
     job.name = name.data();
+    job.work_dir = directory.data();
     job.min_nodes = 1;
     job.user_id = getuid();
     job.group_id = getgid();
