@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2016
+# shellcheck shell=bash disable=SC2016,SC2154
 # The mock's commands, as a job script or a batch system uses them.
 
 # allocate RESERVE_OPTION...: a reservation that is confirmed for this session.
@@ -10,7 +10,7 @@ allocate() {
 # Starts an application in the background, and sets aprun_pid, apid and pid.
 start_application() {
   rm -f pid
-  aprun sh -c "${1:-}"' echo $$ >pid; while :; do sleep 0.1; done' >out 2>&1 &
+  aprun sh -c "${1:-}"' echo $$ >pid; '"$idle_loop" >out 2>&1 &
   aprun_pid=$!
   eventually test -s pid
   pid=$(<pid) apid=$(apstat -r | awk '$1 == "A" { print $3 }')

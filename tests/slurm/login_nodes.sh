@@ -119,7 +119,7 @@ a_login_node_may_have_any_name() {
 
 # cluster: --login-nodes 1 --nodes 1
 signals_suspension_and_the_kill_reach_the_login_node_also_after_a_restart() {
-  job=$(submit 'trap "echo got it" USR1; echo $$ >pid; while :; do sleep 0.1; done')
+  job=$(submit 'trap "echo got it" USR1; echo $$ >pid; '"$idle_loop")
   eventually test -s pid
   restart_controller
   scancel -f -s USR1 "$job"

@@ -46,6 +46,11 @@ time_of() {
     jq -s --arg id "$1" --arg event "$2" 'map(select(.batch_id == $id and .event == $event))[0].seconds * 1000 | floor'
 }
 
+# For a script that must show state T when it is stopped. dash starts a foreground command with vfork,
+# and shows state D if it is stopped before the exec.
+# shellcheck disable=SC2034  # for the stories
+idle_loop='while :; do sleep 0.1 & wait; done'
+
 process_state() { ps -o stat= -p "$1" | cut -c1; }
 is_dead() { [[ $(process_state "$1") == @(|Z) ]]; }
 
