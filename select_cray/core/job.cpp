@@ -34,8 +34,13 @@ constexpr Duration kMissedPatience = 5s;
 
 // A step daemon usually releases within this time, which spares ALPS a second RELEASE. It takes
 // longer when many jobs end together, because their step daemons share the login nodes' CPUs.
-Duration stepd_head_start(std::size_t jobs_waiting) {
-  return std::clamp<Duration>(40ms * static_cast<std::int64_t>(jobs_waiting), 3s, 30s);
+// ApkillAfter and ReleaseTimeout both depend on a RELEASE, so it must not come too late for them.
+Duration stepd_head_start(std::size_t jobs_waiting, const basil::Settings& settings) {
+  auto wanted = std::min<Duration>(80ms * static_cast<std::int64_t>(jobs_waiting), 60s);
+  for (const Duration limit : {settings.apkill_after, settings.release_timeout}) {
+    if (limit != Duration{}) wanted = std::min(wanted, limit / 2);
+  }
+  return std::max<Duration>(wanted, 3s);
 }
 
 TimePoint kill_time(const basil::Settings& settings, TimePoint ended_at) {
@@ -513,8 +518,8 @@ class Transition {
         if (list.requested_at >= state.accepted_at) signal_applications(state, list.applications);
         state.most_waiting = std::max(state.most_waiting, list.waiting);
         if (state.ending && state.ending->stepd_releases) {
-          release_from =
-              std::max(release_from, state.ending->at + stepd_head_start(state.most_waiting));
+          release_from = std::max(
+              release_from, state.ending->at + stepd_head_start(state.most_waiting, settings_));
         }
         break;
     }

@@ -128,11 +128,25 @@ TEST(Controller, GivesStepDaemonsLongerToReleaseWhenManyJobsEndTogether) {
   for (std::uint32_t nid = 0; nid < 200; ++nid) site.start(nid + 1, nid);
   site.run_for(1s);
   for (std::uint32_t nid = 0; nid < 200; ++nid) site.end(nid + 1);
-  site.run_for(7900ms);
+  site.run_for(15900ms);
   EXPECT_EQ(site.calls("RELEASE"), 0U);
   site.run_for(4s);
   EXPECT_EQ(site.calls("RELEASE"), 200U);
   EXPECT_THAT(site.slurm.calls, Contains(HasSubstr("finish")).Times(200));
+}
+
+TEST(Controller, ReleasesInTimeForApkillAfterAndReleaseTimeoutWhenManyJobsEndTogether) {
+  for (const auto& settings :
+       {basil::Settings{.apkill_after = 8s}, basil::Settings{.release_timeout = 8s}}) {
+    Site site{settings, 200};
+    for (std::uint32_t nid = 0; nid < 200; ++nid) site.start(nid + 1, nid);
+    site.run_for(1s);
+    for (std::uint32_t nid = 0; nid < 200; ++nid) site.end(nid + 1);
+    site.run_for(3900ms);
+    EXPECT_EQ(site.calls("RELEASE"), 0U);
+    site.run_for(4s);
+    EXPECT_EQ(site.calls("RELEASE"), 200U);
+  }
 }
 
 TEST(Controller, ListsNoMoreOftenForTwoHundredWaitingJobsThanForThree) {
