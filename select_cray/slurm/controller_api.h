@@ -21,8 +21,9 @@ struct cray_controller_api {
   /* For these two, see victims.hpp. */
   bool (*awaits_victims)(job_record_t* job);
   void (*note_victims)(job_record_t* job, list_t* victims);
-  /* For these two, see job_request.hpp. */
+  /* For these three, see job_request.hpp. */
   void (*demand_whole_nodes)(job_record_t* job);
+  bool (*shortlist)(job_record_t* job, bitstr_t* candidates, bitstr_t* few);
   int (*nodes_lacking)(job_record_t* job, bitstr_t* chosen, bitstr_t* candidates);
   /* The job is about to get the nodes that were chosen. */
   bool (*begin)(job_record_t* job);

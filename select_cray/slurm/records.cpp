@@ -203,7 +203,10 @@ NodeTable::NodeTable() {
   }
 }
 
-NodeTable::~NodeTable() { FREE_NULL_BITMAP(allowed_); }
+NodeTable::~NodeTable() {
+  FREE_NULL_BITMAP(with_ids_);
+  FREE_NULL_BITMAP(allowed_);
+}
 
 Nodes NodeTable::all() const {
   Nodes nodes;
@@ -227,8 +230,13 @@ node_record_t* NodeTable::record_of(NodeId id) const {
 bitstr_t* NodeTable::allowed(const NodeHolds& holds) {
   if (allowed_ != nullptr && bit_size(allowed_) != node_record_count) FREE_NULL_BITMAP(allowed_);
   if (allowed_ != nullptr && allowed_revision_ == holds.revision()) return allowed_;
-  if (allowed_ == nullptr) allowed_ = bit_alloc(node_record_count);
-  for (const auto& [index, id] : id_at_) bit_set(allowed_, index);
+  if (allowed_ == nullptr) {
+    FREE_NULL_BITMAP(with_ids_);
+    with_ids_ = bit_alloc(node_record_count);
+    for (const auto& [index, id] : id_at_) bit_set(with_ids_, index);
+    allowed_ = bit_alloc(node_record_count);
+  }
+  bit_copybits(allowed_, with_ids_);
   holds.for_each([this](NodeId id) {
     if (const auto found = index_of_.find(id.value()); found != index_of_.end())
       bit_clear(allowed_, found->second);

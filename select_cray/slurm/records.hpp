@@ -106,6 +106,7 @@ class NodeTable {
   std::unordered_map<NodeId::Value, int> index_of_;
   std::unordered_map<int, NodeId> id_at_;
   std::string problem_;
+  bitstr_t* with_ids_ = nullptr;
   bitstr_t* allowed_ = nullptr;
   std::uint64_t allowed_revision_ = 0;
 };

@@ -142,6 +142,23 @@ int select_p_select_nodeinfo_set_all(void) {
 }
 
 /*
+ * select/cons_tres lays the job out on every candidate before it chooses, under Slurm's write
+ * locks. That dominates a burst of small jobs on a large machine, so they are first offered a few
+ * nodes.
+ */
+static bool fits_one_of_a_few(job_record_t* job, bitstr_t* nodes, uint32_t max_nodes,
+                              resv_exc_t* excluded) {
+  bitstr_t* few = bit_alloc(bit_size(nodes));
+  const bool fits = controller->shortlist(job, nodes, few) &&
+                    cons_tres.job_test(job, few, 1, max_nodes, 1, SELECT_MODE_RUN_NOW, NULL, NULL,
+                                       excluded, NULL) == SLURM_SUCCESS &&
+                    bit_set_count(few) == 1 && controller->nodes_lacking(job, few, few) == 0;
+  if (fits) bit_copybits(nodes, few);
+  FREE_NULL_BITMAP(few);
+  return fits;
+}
+
+/*
  * On whole nodes select/cons_tres counts CPUs and not tasks, so its choice can be too small: it
  * overlooks memory per CPU unless CR_Memory is set. It is then asked again, for more nodes.
  */
@@ -153,6 +170,10 @@ int select_p_job_test(job_record_t* job, bitstr_t* nodes, uint32_t min_nodes, ui
   if (mode == SELECT_MODE_WILL_RUN && !controller->mask_for_planning(job, nodes))
     return ESLURM_NODES_BUSY;
   if (mode == SELECT_MODE_RUN_NOW && !controller->mask(job, nodes)) return ESLURM_NODES_BUSY;
+  if (mode == SELECT_MODE_RUN_NOW && MAX(min_nodes, wanted_nodes) == 1 &&
+      !job->details->req_node_bitmap && fits_one_of_a_few(job, nodes, max_nodes, excluded)) {
+    return SLURM_SUCCESS;
+  }
   const bool may_preempt = mode == SELECT_MODE_RUN_NOW && candidates;
   if (may_preempt && controller->awaits_victims(job)) candidates = NULL;
 

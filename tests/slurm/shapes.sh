@@ -200,3 +200,27 @@ an_old_engine_without_claims_still_works() {
   eventually is "$job" COMPLETED
   expect_has "$(history_of "$job")" gone
 }
+
+node_given() { output_of "$@" 'echo $SLURM_JOB_NODELIST'; }
+
+# cluster: --nodes 300
+a_one_node_job_fills_a_gap_and_otherwise_splits_no_long_row() {
+  start_bystander -w 'nid00[200,204]'
+  expect_eq "$(node_given -n1)" nid00201
+  expect_eq "$(node_given -n1 -x 'nid00[201-203]')" nid00000
+  expect_eq "$(node_given -n1 -w nid00100)" nid00100
+  expect_eq "$(node_given -n200)" 'nid[00205-00208]'
+}
+
+# cluster: --nodes 200 --slurm SchedulerParameters=batch_sched_delay=0,pack_serial_at_end
+pack_serial_at_end_takes_the_last_node_of_a_long_row() {
+  expect_eq "$(node_given -n1)" nid00199
+}
+
+# cluster: --nodes 200
+a_one_node_job_finds_the_only_node_that_will_do_inside_a_long_row() {
+  scontrol create reservation ReservationName=cores Users=daemon StartTime=now Duration=60 \
+    Nodes='nid00[000-099,101-199]' TRESPerNode=cpu=2 >/dev/null
+  expect_eq "$(node_given -n1 -t1)" nid00100
+  scontrol delete ReservationName=cores
+}
