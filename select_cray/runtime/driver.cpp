@@ -10,8 +10,6 @@ namespace {
 constexpr Duration kConfirmPatience = std::chrono::seconds{20};
 /// In a burst, the changes of this much time share one acquisition of Slurm's write locks.
 constexpr Duration kBetweenWrites = std::chrono::milliseconds{25};
-/// Past this many changes the locks are let go for a moment, so that squeue gets its turn.
-constexpr std::size_t kMostChangesAtOnce = 50;
 
 basil::ClientOptions options_for(const basil::Settings& settings,
                                  std::function<void(const basil::CallRecord&)> on_call) {

@@ -6,6 +6,10 @@
 
 namespace select_cray {
 
+/// Past this many changes Slurm's write locks are let go for a moment, so that squeue gets its
+/// turn.
+constexpr std::size_t kMostChangesAtOnce = 50;
+
 /// A job as Slurm has it at this moment.
 struct JobRecord {
   enum class Phase : std::uint8_t { Pending, Configuring, Running, Suspended, Completing, Over };

@@ -98,35 +98,47 @@ void keep_batch_step(job_record_t& job) {
   hostlist_destroy(nodes);
 }
 
-// When a job ends on a front end that is down, Slurm leaves its nodes allocated.
-void recount_jobs_on(bitstr_t* nodes) {
-  if (nodes == nullptr) return;
-  const auto each_node = [nodes](bitstr_t* among, auto visit) {
+// When a job ends on a front end that is down, Slurm leaves its nodes allocated. All jobs of that
+// front end end together, so the first of them has every node recounted, and the rest find it done.
+void recount_if_left_allocated(const job_record_t& ended) {
+  const auto each_node_of = [](const job_record_t& job, auto visit) {
     node_record_t* node = nullptr;
-    for (int index = 0; (node = next_node_bitmap(among, &index)) != nullptr; ++index) {
-      if (bit_test(nodes, index) != 0) visit(*node);
+    for (int index = 0; job.node_bitmap != nullptr &&
+                        (node = next_node_bitmap(job.node_bitmap, &index)) != nullptr;
+         ++index) {
+      visit(*node);
     }
   };
-  bool counted_as_running = false;
-  each_node(nodes, [&](node_record_t& node) { counted_as_running |= node.run_job_cnt > 0; });
-  if (!counted_as_running) return;
-  each_node(nodes, [](node_record_t& node) {
-    node.run_job_cnt = node.sus_job_cnt = node.no_share_job_cnt = 0;
-  });
+  bool in_use = false;
+  each_node_of(ended,
+               [&](node_record_t& node) { in_use |= node.run_job_cnt + node.sus_job_cnt > 0; });
+  if (!in_use) return;
+
+  struct Counts {
+    std::uint16_t running = 0;
+    std::uint16_t suspended = 0;
+    std::uint16_t unshared = 0;
+  };
+  std::vector<Counts> counts(static_cast<std::size_t>(node_record_count));
   for_each_job([&](job_record_t& job) {
-    if (job.node_bitmap == nullptr) return;
     if (IS_JOB_SUSPENDED((&job)))
-      each_node(job.node_bitmap, [](node_record_t& node) { ++node.sus_job_cnt; });
+      each_node_of(job, [&](node_record_t& node) { ++counts[node.index].suspended; });
     if (!IS_JOB_RUNNING((&job))) return;
-    each_node(job.node_bitmap, [&job](node_record_t& node) {
-      ++node.run_job_cnt;
-      if (job.details->share_res == 0) ++node.no_share_job_cnt;
+    each_node_of(job, [&](node_record_t& node) {
+      ++counts[node.index].running;
+      if (job.details->share_res == 0) ++counts[node.index].unshared;
     });
   });
-  each_node(nodes, [](node_record_t& node) {
-    if (node.no_share_job_cnt == 0) bit_set(share_node_bitmap, node.index);
-    make_node_idle(&node, nullptr);
-  });
+  node_record_t* node = nullptr;
+  for (int index = 0; (node = next_node(&index)) != nullptr; ++index) {
+    const auto [running, suspended, unshared] = counts[node->index];
+    if (node->run_job_cnt <= running && node->sus_job_cnt <= suspended) continue;
+    node->run_job_cnt = running;
+    node->sus_job_cnt = suspended;
+    node->no_share_job_cnt = unshared;
+    if (unshared == 0) bit_set(share_node_bitmap, index);
+    make_node_idle(node, nullptr);
+  }
 }
 
 class FrontEndPort final : public SlurmctldPort {
@@ -159,7 +171,7 @@ class FrontEndPort final : public SlurmctldPort {
     take_batch_step_off_nodes(job);
   }
 
-  void free_nodes(job_record_t& job) override { recount_jobs_on(job.node_bitmap); }
+  void free_nodes(job_record_t& job) override { recount_if_left_allocated(job); }
 
   [[nodiscard]] bool login_node_is_done(const job_record_t& job) const override {
     return job.node_cnt == 0;

@@ -93,12 +93,13 @@ void SlurmctldPort::sweep() {
       if (needs_change(job, closure)) to_change.push_back(job.job_id);
     });
   });
-  if (nodes_too || !to_change.empty()) {
+  for (std::size_t from = 0; nodes_too || from < to_change.size(); from += kMostChangesAtOnce) {
+    const bool with_nodes = std::exchange(nodes_too, false);
     with_locks(Access::Write, [&] {
       if (!in_control()) return;
-      if (nodes_too) repair_nodes();
-      for (const auto id : to_change) {
-        auto* const job = find_job_record(id);
+      if (with_nodes) repair_nodes();
+      for (auto at = from; at < std::min(from + kMostChangesAtOnce, to_change.size()); ++at) {
+        auto* const job = find_job_record(to_change[at]);
         if (job != nullptr && needs_change(*job, closure)) change(*job, closure);
       }
     });

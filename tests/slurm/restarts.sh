@@ -252,6 +252,25 @@ a_login_node_that_is_set_down_leaks_no_reservation() {
   update_login_node "$CLUSTER_LOGIN_NODE" State=RESUME
 }
 
+# cluster: --nodes 5 --front-ends 2
+a_lost_login_node_frees_the_nodes_of_all_its_jobs_and_of_no_other() {
+  update_login_node "$CLUSTER_LOGIN_NODE" State=DRAIN Reason=test
+  start_bystander -w nid00002
+  update_login_node "$CLUSTER_LOGIN_NODE" State=RESUME
+  update_login_node login2 State=DRAIN Reason=test
+  lost=()
+  for nodes in 0-1 3 4; do lost+=("$(start_job --no-requeue -w "nid0000[$nodes]" 'aprun sleep 600')"); done
+  scontrol suspend "${lost[2]}"
+  eventually has_had "${lost[2]}" suspended
+  update_login_node login2 State=RESUME
+  update_login_node "$CLUSTER_LOGIN_NODE" State=DOWN Reason=test
+  for job in "${lost[@]}"; do patience=60 eventually is "$job" NODE_FAIL; done
+  eventually prints 'nid[00000-00001,00003-00004]' sinfo -h -t idle -o %N
+  node_is nid00002 allocated
+  expect_eq "$(output_of -N4 'aprun -q -n4 -N1 echo ran')" "ran ran ran ran"
+  update_login_node "$CLUSTER_LOGIN_NODE" State=RESUME
+}
+
 # cluster: --nodes 3
 slurm_answers_through_an_alps_outage_and_jobs_say_why_they_wait() {
   start_bystander
