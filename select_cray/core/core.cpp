@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <csignal>
+#include <span>
 #include <unordered_map>
 
 #include "basil/protocol/node_list.hpp"
@@ -11,6 +13,13 @@ namespace {
 
 /// Between two RELEASEs while they fail, however many jobs wait.
 constexpr Duration kFailingReleaseSpacing = std::chrono::milliseconds{50};
+/// For each list. Step daemons that all end at one moment flood slurmctld with their reports.
+constexpr std::size_t kMostJobsTerminated = 10;
+
+bool terminates_something(const Action& action) {
+  const auto* signal = std::get_if<Signal>(&action);
+  return signal != nullptr && signal->signal == SIGTERM && !signal->applications.empty();
+}
 
 template <class Container>
 std::vector<Owner> owners_in(const Container& container) {
@@ -135,6 +144,7 @@ void Core::show_list(const basil::Inventory& list, const Listed& basis,
     by_id[reservation.id.value()] = &reservation;
     by_batch_id.emplace(reservation.batch_id, &reservation);
   }
+  std::size_t terminated = 0;
   for (const auto owner : owners) {
     const auto* holding = holding_in(jobs_.at(owner).state);
     if (holding == nullptr) continue;
@@ -150,7 +160,11 @@ void Core::show_list(const basil::Inventory& list, const Listed& basis,
     listed.has_namesake = std::any_of(first, last, [holding](const auto& entry) {
       return entry.second->id != holding->key.id && entry.second->user == holding->key.user;
     });
+    listed.apkill_is_busy = terminated >= kMostJobsTerminated;
+    const auto earlier = actions_.size();
     deliver(owner, listed);
+    if (std::ranges::any_of(std::span{actions_}.subspan(earlier), terminates_something))
+      ++terminated;
   }
 }
 

@@ -64,8 +64,9 @@ struct Listed {
   TimePoint trusted_until;  ///< A RELEASE may rely on this list until then.
   std::optional<ReservationKey> holder{};
   std::vector<basil::ApplicationId> applications{};
-  bool has_namesake = false;  ///< Another reservation has the job's batch id and user.
-  std::size_t waiting = 0;    ///< How many jobs wait for lists, this one included.
+  bool has_namesake = false;    ///< Another reservation has the job's batch id and user.
+  std::size_t waiting = 0;      ///< How many jobs wait for lists, this one included.
+  bool apkill_is_busy = false;  ///< This list has already led to SIGTERM for its share of jobs.
 };
 /// ALPS has answered another job's RESERVE with the id that this job holds.
 struct IdReused {};

@@ -514,9 +514,10 @@ class Transition {
         if (holding.shown_at != kNever) return state;
         break;
       case Sighting::Present:
-        // Only a list from after the RELEASE names every application that there will ever be.
-        if (list.requested_at >= state.accepted_at) signal_applications(state, list.applications);
         state.most_waiting = std::max(state.most_waiting, list.waiting);
+        // Only a list from after the RELEASE names every application that there will ever be.
+        if (list.requested_at >= state.accepted_at && !(list.apkill_is_busy && may_wait(state)))
+          signal_applications(state, list.applications);
         if (state.ending && state.ending->stepd_releases) {
           release_from = std::max(
               release_from, state.ending->at + stepd_head_start(state.most_waiting, settings_));
@@ -553,6 +554,12 @@ class Transition {
     state.look_from = now_ + kReleaseAgainAfter;
     state.release_until = {};
     return state;
+  }
+
+  // Slurm's own signal is on its way to a script's apruns, so their SIGTERM can wait its turn.
+  [[nodiscard]] bool may_wait(const Releasing& state) const {
+    return state.terminate && job_.has_stepd && state.ending && now_ < state.kill_at &&
+           now_ < state.ending->at + stepd_head_start(state.most_waiting, settings_);
   }
 
   void signal_applications(Releasing& state, const std::vector<basil::ApplicationId>& running) {

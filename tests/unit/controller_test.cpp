@@ -90,14 +90,54 @@ TEST(Controller, GetsPastAHungReleaseAndWaitsForASlowOneWithoutATimeout) {
   EXPECT_EQ(site.slurm.restrictions.closed, "");
 }
 
-TEST(Controller, BatchesApkillAndSlurmsLocksForManyJobs) {
-  Site site{{.improved_release = false}, 200};
-  for (std::uint32_t nid = 0; nid < 200; ++nid) site.start(nid + 1, nid);
-  site.run_for(1s);
+// The applications ignore every signal.
+void start_applications(Site& site, std::uint32_t jobs, bool batch) {
+  for (std::uint32_t nid = 0; nid < jobs; ++nid) site.start(nid + 1, nid, batch);
+  site.run_for(5s);
   for (const auto& [id, reservation] : site.machine.reservations()) {
-    site.machine.confirm(id, id);
+    if (batch) site.machine.confirm(id, id);
     site.machine.launch({{}, {id}, {{}}});
   }
+}
+
+TEST(Controller, SendsSigtermToTenScriptsApplicationsForEachList) {
+  Site site{{.improved_release = false}, 200};
+  start_applications(site, 200, true);
+  for (std::uint32_t nid = 0; nid < 200; ++nid) site.end(nid + 1);
+  site.run_for(2s);
+  EXPECT_EQ(site.calls("RELEASE"), 200U) << "no script may start another aprun meanwhile";
+  site.run_for(40s);
+  EXPECT_THAT(site.apkills, Contains("18 x10").Times(20));
+  EXPECT_THAT(site.apkills, Contains("15 x10").Times(20));
+  EXPECT_THAT(site.apkills, Contains("9 x10").Times(20));
+  EXPECT_EQ(site.apkills.size(), 60U);
+}
+
+TEST(Controller, LetsNoApplicationWaitForSigtermPastAMinuteOrHalfOfALimit) {
+  const auto terminated = [](const Site& site) {
+    std::size_t count = 0;
+    for (const auto& run : site.apkills)
+      count += run.starts_with("15 x") ? std::stoul(run.substr(4)) : 0;
+    return count;
+  };
+  for (const auto& [settings, limit] : std::vector<std::pair<basil::Settings, Duration>>{
+           {{.improved_release = false}, 60s},
+           {{.improved_release = false, .apkill_after = 20s}, 10s},
+           {{.improved_release = false, .release_timeout = 20s}, 10s}}) {
+    Site site{settings, 1000};
+    start_applications(site, 1000, true);
+    for (std::uint32_t nid = 0; nid < 1000; ++nid) site.end(nid + 1);
+    site.run_for(limit - 1s);
+    EXPECT_LT(terminated(site), 1000U);
+    site.run_for(3s);
+    EXPECT_EQ(terminated(site), 1000U);
+  }
+}
+
+// Nothing else signals an salloc's applications, so none of them waits.
+TEST(Controller, BatchesApkillAndSlurmsLocksForManySallocs) {
+  Site site{{}, 200};
+  start_applications(site, 200, false);
   for (std::uint32_t nid = 1; nid < 200; ++nid) site.end(nid + 1);
   site.run_for(35s);
   EXPECT_THAT(site.apkills, ElementsAre("18 x199", "15 x199", "9 x199"));
