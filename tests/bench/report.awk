@@ -110,9 +110,9 @@ function advice(    i, limits, name) {
 END {
   print "| Work | Ours | Baseline | Result | Target | |\n|---|---|---|---|---|---|"
   if ("cancel_5" in ran) { cancel("Front-end mode: ", "cancel_5"); cancel("Login-node mode: ", "login_nodes") }
+  if ("apkill" in ran) answers("ImprovedRelease=no: ", "apkill", "stock", 2)
   if ("site" in ran) { answers("Production: ", "site", "site_stock", 1.25); costs("Production: ", "site") }
-  if ("apkill" in ran) {
-    answers("ImprovedRelease=no: ", "apkill", "modes_stock", 2)
+  if ("cancel_20" in ran) {
     ratio("20 s clean-up: cancel, against sleeping stock", "cancel_20 empty", "modes_stock empty", 1.15, 1, " s", 20)
     answers("20 s clean-up: ", "cancel_20", "modes_stock", 1.25)
   }
