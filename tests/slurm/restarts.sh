@@ -252,7 +252,7 @@ a_login_node_that_is_set_down_leaks_no_reservation() {
   update_login_node "$CLUSTER_LOGIN_NODE" State=RESUME
 }
 
-# cluster: --nodes 5 --front-ends 2
+# cluster: --nodes 5 --front-ends 2 --slurm ReturnToService=0
 a_lost_login_node_frees_the_nodes_of_all_its_jobs_and_of_no_other() {
   update_login_node "$CLUSTER_LOGIN_NODE" State=DRAIN Reason=test
   start_bystander -w nid00002

@@ -219,7 +219,7 @@ pack_serial_at_end_takes_the_last_node_of_a_long_row() {
 
 # cluster: --nodes 200
 a_one_node_job_finds_the_only_node_that_will_do_inside_a_long_row() {
-  scontrol create reservation ReservationName=cores Users=daemon StartTime=now Duration=60 \
+  scontrol create reservation ReservationName=cores Users="$CLUSTER_USER" StartTime=now Duration=60 \
     Nodes='nid00[000-099,101-199]' TRESPerNode=cpu=2 >/dev/null
   expect_eq "$(node_given -n1 -t1)" nid00100
   scontrol delete ReservationName=cores
