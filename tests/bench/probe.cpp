@@ -61,6 +61,7 @@ void parse_time(const std::string& path) {
     fmt::print("baseline_cpu {:.4f}\n", time_libxml2(document));
     fmt::print("cpu {:.4f}\n", time_ours(document, 1));
   }
+  fmt::print("onefold_cpu {:.4f}\n", time_ours(document, 1));
   fmt::print("tenfold_cpu {:.4f}\nmegabytes {:.1f}\n", time_ours(document, 10),
              static_cast<double>(document.size()) / 1e6);
 }

@@ -78,7 +78,7 @@ function parse(name,    what) {
   ratio(what "CPU", name " cpu", name " baseline_cpu", 1.1, 1000, " ms")
   subtract("more", name " peak_mb", "empty peak_mb")
   row(what "memory over an empty inventory", shown(name " peak_mb", 1, " MB"), shown("empty peak_mb", 1, " MB"), "more", 8, " MB")
-  ratio(what "CPU at ten times the size", name " tenfold_cpu", name " cpu", 11, 1000, " ms")
+  ratio(what "CPU at ten times the size", name " tenfold_cpu", name " onefold_cpu", 11, 1000, " ms")
 }
 function variant(name, what) {
   if (!(name in ran)) return
