@@ -121,6 +121,7 @@ a_login_node_may_have_any_name() {
 signals_suspension_and_the_kill_reach_the_login_node_also_after_a_restart() {
   job=$(submit 'trap "echo got it" USR1; echo $$ >pid; '"$idle_loop")
   eventually test -s pid
+  eventually launch_is_settled "$job"
   restart_controller
   scancel -f -s USR1 "$job"
   eventually grep -q "got it" "$job.out"

@@ -121,7 +121,7 @@ a_job_in_its_prolog_survives_a_restart_and_a_late_registration() {
   scontrol reconfigure
   job=$(submit 'aprun -q echo ran')
   eventually test -e began
-  eventually eval '! mentions launching job_field "$job" system_comment'
+  eventually launch_is_settled "$job"
   cluster-daemon stop slurmctld
   slurmd=$(cluster-daemon pid slurmd)
   kill -STOP "$slurmd"

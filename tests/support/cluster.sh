@@ -31,11 +31,16 @@ reconfigure_with() { printf '%s\n' "$@" >>"$CLUSTER_DIR/cray.conf" && scontrol r
 # shellcheck disable=SC2016,SC2034  # for the stories, and expanded by the job
 stubborn='aprun sh -c '\''trap "" TERM; echo $$ >stubborn.pid; while :; do sleep 0.1; done'\'
 
+# A script can be running before slurmctld has seen its launch leave. A restart in that moment makes
+# the job CONFIGURING again for a while.
+launch_is_settled() { ! mentions launching job_field "$1" system_comment; }
+
 # start_job [SBATCH_OPTION]... SCRIPT: prints the job id once its aprun holds a claim.
 start_job() {
   local job
   job=$(submit "$@")
   eventually has_claim "$job"
+  eventually launch_is_settled "$job"
   echo "$job"
 }
 
@@ -56,6 +61,19 @@ await_saved_state() {
   scontrol update JobId="$1" Comment="saved$RANDOM"
   eventually test "$CLUSTER_DIR/state/job_state" -nt marker
 }
+
+# restart_with_launches_in_doubt [COMMAND]...: as if slurmctld had stopped just after it queued each
+# running job's launch. The command runs while it is down. The doubt lasts until the login node says
+# which scripts it has, so its slurmd is stopped until end_doubt.
+restart_with_launches_in_doubt() {
+  cluster-daemon stop slurmctld
+  # The two words are equally long.
+  LC_ALL=C sed -i 's/ basil=1\.[0-9] / launching /g' "$CLUSTER_DIR/state/job_state"
+  "$@"
+  kill -STOP "$(cluster-daemon pid slurmd)"
+  cluster-daemon start slurmctld
+}
+end_doubt() { kill -CONT "$(cluster-daemon pid slurmd)"; }
 
 # Every story ends here: the design's promises, from the mock's own record.
 check_promises() {
