@@ -219,7 +219,9 @@ void SlurmctldPort::restore_accounting(Accounting& accounting) {
       if (!IS_JOB_RUNNING((&job)) && !IS_JOB_SUSPENDED((&job))) return;
       on_nodes.insert(id);
       const auto ticket = ticket_of(job).value_or(basil::Ticket{});
-      if (IS_JOB_CONFIGURING((&job)) || !ticket.reservation) return;
+      // A job that has yet to be launched is followed from hand_over(). One in doubt is past that.
+      const bool in_doubt = ticket.launch == basil::Ticket::Launch::InDoubt;
+      if (!ticket.reservation || (IS_JOB_CONFIGURING((&job)) && !in_doubt)) return;
       launched.push_back({attempt_so_far(), profile_asked_by(job), ticket.switched});
     });
   }

@@ -71,6 +71,21 @@ a_damaged_journal_is_kept_and_the_energy_fetched_again() {
   grep -q junk "$CLUSTER_DIR/state/cray_accounting/journal.damaged"
 }
 
+# A controller that dies just after a launch has not yet written the job to its journal.
+# cluster: --accounting --capmc --nodes 1 --front-ends 1 --cray EnergyInterval=1
+a_job_whose_launch_is_in_doubt_gets_its_energy_and_steps_without_the_journal() {
+  job=$(start_job -n1 "$until_go")
+  restart_with_launches_in_doubt rm "$CLUSTER_DIR/state/cray_accounting/journal"
+  eventually logged 'ALPS lists 1 nodes and 1 reservations'
+  is "$job" CONFIGURING
+  end_doubt
+  eventually is "$job" RUNNING
+  eventually prints RUNNING sacct -nP -j "$job.0" -o State
+  await_samples 2
+  touch go
+  expect_joules_near_the_mocks "$job" 1
+}
+
 all_figures() { sacct -anDP -S 2000-01-01 -o JobID,ConsumedEnergyRaw,SystemComment; }
 has_joules_on_rows() { [[ $(sacct -nXDP -j "$1" -o ConsumedEnergyRaw | grep -c '^[1-9]') == "$2" ]]; }
 # A later job's end has reached slurmdbd, and so has all that slurmctld queued as it started.
