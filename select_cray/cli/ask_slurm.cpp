@@ -82,7 +82,8 @@ Result<Queue> read_queue(basil::EventLoop& loop) {
     const auto held = ticket.value_or(basil::Ticket{});
     queue.jobs.push_back({job.at("id"), job.at("name"), job.at("state"), job.at("user"),
                           job.at("batch"), job.at("end_time"), job.at("nodes"), job.at("reason"),
-                          held.reservation, held.joules});
+                          held.reservation, held.joules,
+                          held.launch == basil::Ticket::Launch::InDoubt});
   }
   std::ranges::sort(queue.jobs, {}, &QueuedJob::id);
   return queue;

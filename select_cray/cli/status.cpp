@@ -61,6 +61,8 @@ std::string explain_job(const QueuedJob& job, const std::optional<basil::Reserva
     return "ALPS has let go. Slurm is ending the script or running its epilog.";
   }
   if (job.reason.starts_with("ALPS")) return job.reason;
+  if (job.state == "CONFIGURING" && job.launch_in_doubt)
+    return "slurmctld has restarted, and is asking the login node whether the script has begun.";
   if (job.state == "CONFIGURING")
     return reservation ? "Reserved; about to start." : "Waiting for RESERVE.";
   if (reservation || job.nodes.empty() || job.state == "PENDING") return {};

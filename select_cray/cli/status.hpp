@@ -20,6 +20,7 @@ struct QueuedJob {
   std::string reason;
   std::optional<basil::ReservationId> reservation;
   std::optional<std::uint64_t> joules{};  ///< So far.
+  bool launch_in_doubt = false;
 };
 
 struct Queue {

@@ -124,24 +124,33 @@ a_job_that_ends_while_its_launch_is_in_doubt_is_killed_and_gets_its_epilog() {
   cancelled=$(submit 'echo $$ >pid; exec sleep 600')
   finished=$(submit 'touch waiting; until [ -e go ]; do sleep 0.1; done')
   eventually test -s pid -a -e waiting
-  cluster-daemon stop slurmctld
-  # As if it had stopped just after it queued their launches. The two words are equally long.
-  LC_ALL=C sed -i 's/ basil=1\.[0-9] / launching /g' "$CLUSTER_DIR/state/job_state"
-  # The doubt lasts until the login node says which scripts it has.
-  slurmd=$(cluster-daemon pid slurmd)
-  kill -STOP "$slurmd"
-  cluster-daemon start slurmctld
+  restart_with_launches_in_doubt
   eventually is "$cancelled" CONFIGURING
   scancel "$cancelled"
   touch go
   eventually prints 0 stat_of reservations
   stays 1 is "$cancelled" COMPLETING
   is "$finished" COMPLETING
-  kill -CONT "$slurmd"
+  end_doubt
   eventually is "$cancelled" CANCELLED
   eventually is "$finished" COMPLETED
   [[ ! -e /proc/$(<pid) ]] || fail "the cancelled script still runs"
   expect_eq "$(sort -n epilogs | xargs)" "$cancelled $finished"
+}
+
+# cluster: --nodes 1 --front-ends 1
+a_job_whose_launch_is_in_doubt_says_so_and_can_be_suspended_afterwards() {
+  job=$(start_job 'aprun sleep 600')
+  restart_with_launches_in_doubt
+  eventually is "$job" CONFIGURING
+  expect_has "$(salps status "$job")" "asking the login node"
+  expect_failure 1 "try again later" scontrol suspend "$job"
+  end_doubt
+  eventually is "$job" RUNNING
+  scontrol suspend "$job"
+  eventually has_had "$job" suspended
+  scontrol resume "$job"
+  expect_eq "$(history_of "$job") $(job_field "$job" RestartCnt)" "reserved confirmed claimed suspended resumed 0"
 }
 
 # cluster: --nodes 24 --requeue-delay 5
