@@ -13,7 +13,7 @@ namespace {
 
 /// Between two RELEASEs while they fail, however many jobs wait.
 constexpr Duration kFailingReleaseSpacing = std::chrono::milliseconds{50};
-/// For each list. Step daemons that all end at one moment flood slurmctld with their reports.
+/// For each list. squeue answered slowly when all of a mass cancel's jobs were terminated at once.
 constexpr std::size_t kMostJobsTerminated = 10;
 
 bool terminates_something(const Action& action) {

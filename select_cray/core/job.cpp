@@ -32,10 +32,10 @@ constexpr Duration kKillAgainAfter = 30s;
 /// How long ReservationMissed waits for a list. A step daemon that still waits says it again.
 constexpr Duration kMissedPatience = 5s;
 
-// A step daemon usually releases within this time, which spares ALPS a second RELEASE. It takes
-// longer when many jobs end together, because their step daemons share the login nodes' CPUs.
+// How long the controller leaves an ended job to its login node, which signals the apruns and
+// releases the reservation. That takes longer when many jobs end together and share its CPUs.
 // ApkillAfter and ReleaseTimeout both depend on a RELEASE, so it must not come too late for them.
-Duration stepd_head_start(std::size_t jobs_waiting, const basil::Settings& settings) {
+Duration login_node_head_start(std::size_t jobs_waiting, const basil::Settings& settings) {
   auto wanted = std::min<Duration>(80ms * static_cast<std::int64_t>(jobs_waiting), 60s);
   for (const Duration limit : {settings.apkill_after, settings.release_timeout}) {
     if (limit != Duration{}) wanted = std::min(wanted, limit / 2);
@@ -519,8 +519,9 @@ class Transition {
         if (list.requested_at >= state.accepted_at && !(list.apkill_is_busy && may_wait(state)))
           signal_applications(state, list.applications);
         if (state.ending && state.ending->stepd_releases) {
-          release_from = std::max(
-              release_from, state.ending->at + stepd_head_start(state.most_waiting, settings_));
+          release_from =
+              std::max(release_from,
+                       state.ending->at + login_node_head_start(state.most_waiting, settings_));
         }
         break;
     }
@@ -559,7 +560,7 @@ class Transition {
   // Slurm's own signal is on its way to a script's apruns, so their SIGTERM can wait its turn.
   [[nodiscard]] bool may_wait(const Releasing& state) const {
     return state.terminate && job_.has_stepd && state.ending && now_ < state.kill_at &&
-           now_ < state.ending->at + stepd_head_start(state.most_waiting, settings_);
+           now_ < state.ending->at + login_node_head_start(state.most_waiting, settings_);
   }
 
   void signal_applications(Releasing& state, const std::vector<basil::ApplicationId>& running) {
