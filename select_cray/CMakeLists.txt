@@ -9,7 +9,7 @@ slurm_alps_library(cray_core
 target_link_libraries(cray_core PUBLIC cray_shape PRIVATE ${fmt_library})
 
 # All of the controller that needs neither Slurm nor a thread, and so all that the simulation runs.
-slurm_alps_library(cray_driver runtime/driver.cpp runtime/gate.cpp)
+slurm_alps_library(cray_driver runtime/driver.cpp runtime/gate.cpp runtime/slurm_port.cpp)
 target_link_libraries(cray_driver PUBLIC cray_core PRIVATE ${fmt_library})
 
 slurm_alps_library(cray_setup setup/sessions.cpp setup/slurm_settings.cpp setup/slurm_setup.cpp)

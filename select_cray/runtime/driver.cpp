@@ -57,15 +57,13 @@ void Driver::wake() {
 
 void Driver::make_changes() {
   const auto changes = std::exchange(changes_, {});
-  for (std::size_t made = 0; (!replayed_ || made < changes.size()) && !halted();) {
-    slurm_.with_locks(SlurmPort::Access::Write, [&] {
-      if (halted()) return;
-      if (!std::exchange(replayed_, true)) gate_.replay();
-      for (const auto end = std::min(made + kMostChangesAtOnce, changes.size()); made < end; ++made)
-        gate_.apply(changes[made], client_.dialect());
-    });
-    next_write_ = clock_.now() + kBetweenWrites;
-  }
+  std::vector<SlurmPort::Write> writes;
+  if (!std::exchange(replayed_, true)) writes.emplace_back([this] { gate_.replay(); });
+  for (const auto& change : changes)
+    writes.emplace_back([this, &change] { gate_.apply(change, client_.dialect()); });
+  if (writes.empty() || halted()) return;
+  if (!slurm_.write_in_batches(writes)) halted_ = true;
+  next_write_ = clock_.now() + kBetweenWrites;
 }
 
 void Driver::turn() {

@@ -1,14 +1,10 @@
-// All that the controller needs of Slurm. Front-end mode implements it, and so does the simulation.
+// All that the controller needs of Slurm. Each mode implements it, and so does the simulation.
 #pragma once
 
 #include "basil/client/ticket.hpp"
 #include "select_cray/core/events.hpp"
 
 namespace select_cray {
-
-/// Past this many changes Slurm's write locks are let go for a moment, so that squeue gets its
-/// turn.
-constexpr std::size_t kMostChangesAtOnce = 50;
 
 /// A job as Slurm has it at this moment.
 struct JobRecord {
@@ -40,6 +36,7 @@ class SlurmPort {
  public:
   enum class Access : std::uint8_t { Read, Write };
   enum class PrologEnd : std::uint8_t { Launch, AlreadyLaunched, JobEnded };
+  using Write = std::function<void()>;
 
   virtual ~SlurmPort() = default;
 
@@ -54,6 +51,9 @@ class SlurmPort {
   // Never under Slurm's locks.
 
   virtual void with_locks(Access access, const std::function<void()>& work) = 0;
+  /// Makes the writes in order, and lets go of the write locks after every few so that squeue gets
+  /// its turn. False if it left some undone because this controller is no longer in control.
+  bool write_in_batches(const std::vector<Write>& writes);
   /// May ask a directory server.
   virtual std::string name_of_user(std::uint32_t uid) = 0;
   /// True if it can be seen from here that the user has no process in that session or

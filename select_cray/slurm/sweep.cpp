@@ -82,28 +82,22 @@ void SlurmctldPort::change(job_record_t& job, const std::string& closure) {
 
 // It takes the write locks only if something needs a change.
 void SlurmctldPort::sweep() {
-  std::vector<std::uint32_t> to_change;
-  bool nodes_too = false;
   std::string closure;
+  const auto change_if_still_needed = [&](std::uint32_t id) {
+    auto* const job = find_job_record(id);
+    if (job != nullptr && needs_change(*job, closure)) change(*job, closure);
+  };
+  std::vector<Write> writes;
   with_locks(Access::Read, [&] {
     if (!in_control()) return;
     closure = why_closed();
-    nodes_too = nodes_need_repair();
+    if (nodes_need_repair()) writes.emplace_back([this] { repair_nodes(); });
     for_each_job([&](job_record_t& job) {
-      if (needs_change(job, closure)) to_change.push_back(job.job_id);
+      if (needs_change(job, closure))
+        writes.emplace_back([&, id = job.job_id] { change_if_still_needed(id); });
     });
   });
-  for (std::size_t from = 0; nodes_too || from < to_change.size(); from += kMostChangesAtOnce) {
-    const bool with_nodes = std::exchange(nodes_too, false);
-    with_locks(Access::Write, [&] {
-      if (!in_control()) return;
-      if (with_nodes) repair_nodes();
-      for (auto at = from; at < std::min(from + kMostChangesAtOnce, to_change.size()); ++at) {
-        auto* const job = find_job_record(to_change[at]);
-        if (job != nullptr && needs_change(*job, closure)) change(*job, closure);
-      }
-    });
-  }
+  write_in_batches(writes);
   was_closed_ = !closure.empty();
 }
 

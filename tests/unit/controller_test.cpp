@@ -151,6 +151,16 @@ TEST(Controller, BatchesApkillAndSlurmsLocksForManySallocs) {
   EXPECT_EQ(site.slurm.write_locks, 4U) << "50 jobs for each";
 }
 
+TEST(Controller, MakesNoFurtherBatchOfWritesOnceOutOfControl) {
+  Site site;
+  site.slurm.write_locks = 0;
+  int made = 0;
+  const std::vector<SlurmPort::Write> writes(200, [&] { site.slurm.controlling = ++made < 60; });
+  EXPECT_FALSE(site.slurm.write_in_batches(writes));
+  EXPECT_EQ(made, 100);
+  EXPECT_EQ(site.slurm.write_locks, 2U);
+}
+
 TEST(Controller, SharesSlurmsLocksAmongJobsThatStartOneAfterAnother) {
   Site site{{}, 200};
   site.slurm.write_locks = 0;
