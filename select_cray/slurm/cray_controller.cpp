@@ -117,8 +117,12 @@ constexpr cray_controller_api kApi{
           notify([=](SlurmctldPort& current) { current.victims().note(*job, victims); });
         },
     .demand_whole_nodes = [](job_record_t* job) { demand_whole_nodes(*job); },
-    .shortlist = [](job_record_t* job, bitstr_t* candidates,
-                    bitstr_t* few) { return shortlist(*job, candidates, few); },
+    .shortlist =
+        [](job_record_t* job, bitstr_t* candidates, bitstr_t* few) {
+          return guarded(false, [=](SlurmctldPort& current) {
+            return current.shortlist(*job, candidates, few);
+          });
+        },
     .nodes_lacking =
         [](job_record_t* job, bitstr_t* chosen, bitstr_t* candidates) {
           return guarded(INT32_MAX,

@@ -21,6 +21,7 @@ class SlurmctldPort : public SlurmPort {
   // Slurm's hooks, under its locks (hooks.cpp).
   bool mask(job_record_t& job, bitstr_t* nodes);
   bool mask_for_planning(job_record_t& job, bitstr_t* nodes);
+  bool shortlist(const job_record_t& job, bitstr_t* candidates, bitstr_t* few) const;
   bool begin(job_record_t& job);
   void check_reservation(const job_record_t& job);
   bool prolog(job_record_t& job);
@@ -105,6 +106,7 @@ class SlurmctldPort : public SlurmPort {
   std::atomic<bool> sweep_posted_ = false;
   std::mutex mask_mutex_;  ///< Slurm may test jobs under read locks.
   std::optional<NodeTable> nodes_;
+  bool has_topology_ = false;
   bool was_closed_ = false;  ///< At the last sweep.
   Victims victims_;
   SlurmBooks books_{*this};

@@ -224,3 +224,21 @@ a_one_node_job_finds_the_only_node_that_will_do_inside_a_long_row() {
   expect_eq "$(node_given -n1 -t1)" nid00100
   scontrol delete ReservationName=cores
 }
+
+# cluster: --nodes 300
+one_node_jobs_fill_one_switch_before_they_take_another() {
+  for leaf in {0..9}; do
+    printf 'SwitchName=leaf%d Nodes=nid[%05d-%05d]\n' "$leaf" $((leaf * 30)) $((leaf * 30 + 29))
+  done >"$CLUSTER_DIR/topology.conf"
+  echo 'SwitchName=top Switches=leaf[0-9]' >>"$CLUSTER_DIR/topology.conf"
+  echo TopologyPlugin=topology/tree >>"$SLURM_CONF"
+  scontrol reconfigure
+  for _ in {1..4}; do start_job -n1 'aprun sleep 600' >/dev/null; done
+  expect_eq "$(sinfo -h -t allocated -o %N)" 'nid[00000-00003]'
+}
+
+# cluster: --mock --machine=xe6:100,xk7:100,xe6:100
+a_one_node_job_finds_a_gpu_between_long_rows_without_one() {
+  start_bystander --gpus=1
+  expect_eq "$(job_field "$bystander" NodeList) $(node_given --gres=gpu:1)" "nid00100 nid00101"
+}
