@@ -206,14 +206,16 @@ node_given() { output_of "$@" 'echo $SLURM_JOB_NODELIST'; }
 # cluster: --nodes 300
 a_one_node_job_fills_a_gap_and_otherwise_splits_no_long_row() {
   start_bystander -w 'nid00[200,204]'
-  expect_eq "$(node_given -n1)" nid00201
-  expect_eq "$(node_given -n1 -x 'nid00[201-203]')" nid00000
+  # Two tasks, since Slurm 26.05 gives a job that cannot have two nodes the first that fits.
+  expect_eq "$(node_given -n2)" nid00201
+  expect_eq "$(node_given -n2 -x 'nid00[201-203]')" nid00000
   expect_eq "$(node_given -n1 -w nid00100)" nid00100
   expect_eq "$(node_given -n200)" 'nid[00205-00208]'
 }
 
 # cluster: --nodes 200 --slurm SchedulerParameters=batch_sched_delay=0,pack_serial_at_end
 pack_serial_at_end_takes_the_last_node_of_a_long_row() {
+  on_slurm 24.11 || exit 77 # Slurm 26.05 gives such a job the first node that fits.
   expect_eq "$(node_given -n1)" nid00199
 }
 
