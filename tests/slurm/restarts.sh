@@ -297,17 +297,18 @@ slurm_answers_through_an_alps_outage_and_jobs_say_why_they_wait() {
   eventually is "$ending" CANCELLED
 }
 
+jobs_blaming_alps() { squeue -h -t pending -o %r | grep -c ALPS; }
+
 # More jobs than slurmctld changes under one hold of its locks.
 # cluster: --nodes 1
 each_of_many_waiting_jobs_says_that_alps_is_down_until_it_is_back() {
   start_bystander
   for _ in {1..120}; do submit true >/dev/null; done
-  blaming_alps() { squeue -h -t pending -o %r | grep -c ALPS; }
   mock-alps fault add outage
   scontrol reconfigure
-  eventually prints 120 blaming_alps
+  eventually prints 120 jobs_blaming_alps
   mock-alps fault clear
-  eventually prints 0 blaming_alps
+  eventually prints 0 jobs_blaming_alps
 }
 
 # cluster: --nodes 2
