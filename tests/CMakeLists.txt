@@ -41,15 +41,15 @@ if(SLURM_ALPS_SANITIZE)
   add_test(NAME simulation COMMAND simulate --seeds 100)
 else()
   add_test(NAME simulation COMMAND simulate --seeds 2000)
-  add_test(NAME simulation.a_script_ends_while_its_replaced_reservation_is_unlisted COMMAND simulate --seed 7300584)
 endif()
 
 find_package(GTest REQUIRED)
 find_library(RAPIDCHECK_LIBRARY rapidcheck REQUIRED)
 
 add_test_program(unit_tests
-  unit/accounting_site_test.cpp unit/accounting_test.cpp unit/client_test.cpp
-  unit/controller_outcome_test.cpp unit/controller_release_test.cpp unit/controller_test.cpp
+  unit/accounting_jobs_test.cpp unit/accounting_journal_test.cpp unit/accounting_steps_test.cpp
+  unit/accounting_test.cpp unit/client_test.cpp unit/controller_outcome_test.cpp
+  unit/controller_release_test.cpp unit/controller_reused_ids_test.cpp unit/controller_test.cpp
   unit/cray_conf_test.cpp unit/mock_test.cpp unit/property_test.cpp unit/release_test.cpp
   unit/reply_parser_test.cpp unit/rur_test.cpp unit/setup_test.cpp unit/shape_test.cpp
   unit/srun_test.cpp unit/stored_formats_test.cpp)

@@ -241,21 +241,20 @@ TEST(Controller, AdoptsNothingThatTheLastControllersReleaseMayStillHit) {
   EXPECT_EQ(site.calls("RESERVE"), 1U);
 }
 
-TEST(Controller, FinishesAnEndedJobThatAdoptsAnIdWhichAnotherEndedJobHeld) {
-  Site site{{.apbasil_timeout = 10s, .inventory_interval = 1s}};
+// ALPS forgot the reservation in which the script ran, and has yet to list the one that replaced
+// it.
+TEST(Controller, TakesNoReplacementForGoneBecauseTheScriptSucceeded) {
+  Site site;
   site.start(7, 0);
-  site.run_for(1s);
+  site.run_for(5s);
   site.machine.restart({}, true);
-  site.fault("lose-reply:method=RESERVE");
-  site.fault("transient:method=INVENTORY");
-  site.start(8, 1);
-  site.run_for(10ms);
+  site.fault("invisible:seconds=2");
+  site.gate.check_reservation(JobId{7});
+  ASSERT_TRUE(site.run_until([&] { return !site.machine.reservations().empty(); }, 2s));
+  site.run_for(100ms);
+  site.slurm.jobs.at(JobId{7}).script_succeeded = true;
   site.end(7);
-  site.end(8);
-  site.run_for(1s);
-  site.machine.clear_faults({});
-  EXPECT_TRUE(site.hears("finish 7", 10s));
-  EXPECT_TRUE(site.hears("finish 8", 10s));
+  ASSERT_TRUE(site.hears("finish 7", 10s));
   EXPECT_THAT(site.machine.reservations(), IsEmpty());
 }
 

@@ -18,6 +18,13 @@ constexpr basil::Backoff kReserveBackoff{500ms, 30s};
 constexpr Duration kSettleTime = 3s;
 constexpr basil::Backoff kLaunchBackoff{50ms, 1s};
 
+Tries backed_off(Tries tries, JobId job, TimePoint now) {
+  tries.pause = kReserveBackoff.after(tries.pause);
+  // The job id spreads out the jobs that failed together.
+  tries.next_at = now + tries.pause + tries.pause * (job.value() * 37 % 100) / 400;
+  return tries;
+}
+
 }  // namespace
 
 // RESERVE.
@@ -61,8 +68,9 @@ Next Transition::on(const Reserving& state, const ReserveAnswered& event) {
                                    basil::format_node_list(job_.nodes)));
   if (state.ending) return release(holding, *state.ending);
   if (!event.id_was_being_released) return confirm_or_launch(holding, false);
+  // An earlier RELEASE may still hit this id, and ALPS may give out the same one next time.
   leftover_ = holding;
-  return Searching{state.tries};
+  return Searching{backed_off(state.tries, job_.id, now_)};
 }
 
 Next Transition::on_reserve_error(Reserving state, const basil::Error& error) {
@@ -72,9 +80,7 @@ Next Transition::on_reserve_error(Reserving state, const basil::Error& error) {
   log(tries.pause == Duration{} ? Severity::Info : Severity::Debug,
       "RESERVE failed: " + error.describe());
   if (!state.ending) act(Explain{job_.id, error.describe()});
-  tries.pause = kReserveBackoff.after(tries.pause);
-  // The job id spreads out the jobs that failed together.
-  tries.next_at = now_ + tries.pause + tries.pause * (job_.id.value() * 37 % 100) / 400;
+  tries = backed_off(tries, job_.id, now_);
 
   if (error.outcome_unknown()) {
     tries.may_exist = true;
