@@ -122,6 +122,7 @@ void Judge::on_confirmed(const Call& call, const Reservation& reservation) {
   const auto job = call.sender->job ? *call.sender->job : truth_.job_of_session(session);
   if (reservation.batch_id == batch_id_of(job) && reservation.user == "ines") {
     confirmed_.emplace(job, session);
+    if (made_.contains(reservation.serial)) made_.at(reservation.serial).confirmed = true;
     return;
   }
   // The first CONFIRM relies on RESERVE's answer, as long as that is fresh.
@@ -142,9 +143,10 @@ void Judge::on_released(const Call& call, const Reservation& reservation) {
       excuse_reuse(call, reservation, "released");
     return;
   }
-  // A controller may discard a reservation of its own making until it has handed it to the job.
+  // A controller may discard a reservation that is neither handed to its job nor confirmed for it.
+  // It cannot recall that RELEASE as it stops, so the next one must not use the reservation first.
   const auto origin = made(reservation);
-  const bool discarded = !call.sender->job && !origin.handed_over && call.sender->may_act();
+  const bool discarded = !call.sender->job && !origin.handed_over && !origin.confirmed;
   if (truth_.is_live(origin.attempt) && !discarded) excuse_reuse(call, reservation, "released");
 }
 

@@ -98,6 +98,7 @@ class Judge {
     Attempt attempt = 0;
     bool announced = false;  ///< ALPS made it while a controller in charge awaited the answer.
     bool handed_over = false;
+    bool confirmed = false;      ///< For its own job.
     bool switched_late = false;  ///< By a SWITCH that nobody awaited any more.
   };
 
