@@ -376,5 +376,5 @@ an_internal_error_in_the_backups_log_fails_a_story() {
   # shellcheck source=tests/support/inner_story.sh
   . "$project_dir/tests/support/inner_story.sh"
   expect_failure 1 "got 'cray: internal error'" \
-    inner_story 'minimal cluster: --nodes 1 --backup' 'echo "cray: internal error" >>"$CLUSTER_DIR/backup.log"'
+    inner_story 'minimal cluster: --nodes 1' 'echo "cray: internal error" >>"$CLUSTER_DIR/backup.log"'
 }
