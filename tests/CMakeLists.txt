@@ -103,7 +103,7 @@ if(TARGET slurm_headers)
   add_stories(packages slurm-packages)
   add_stories(upgrade slurm-upgrade)
   # The longest stories start first.
-  set_tests_properties(like_stock.users_see_the_same_with_seed_1 like_stock.users_see_the_same_with_seed_2
-                       like_stock.users_see_the_same_with_seed_3 PROPERTIES TIMEOUT 480 COST 150)
+  set_tests_properties(like_stock.users_see_the_same_with_seed_7 like_stock.users_see_the_same_with_seed_10
+                       like_stock.users_see_the_same_with_seed_18 PROPERTIES TIMEOUT 480 COST 150)
   set_tests_properties(chaos.no_daemon_crashes_and_no_promise_breaks PROPERTIES TIMEOUT 480 COST 200)
 endif()

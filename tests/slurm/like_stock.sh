@@ -18,11 +18,14 @@ job_script='trap "echo signalled" USR1; trap "exit \$((SLURM_JOB_ID % 3))" USR2
   $launcher sleep 900 2>/dev/null &
   echo "run ${SLURM_RESTART_COUNT:-0}"; while :; do sleep 900 & wait $!; done 2>/dev/null'
 
-# pick_job STATE...: sets $job, or fails if there is none.
+# pick_job STATE...: sets $job, or fails if there is none. It favours the last job, since many faults
+# take several commands to one job.
 pick_job() {
   local jobs IFS='|'
   mapfile -t jobs < <(awk -F'|' -v states="^($*)$" '$1 ~ /^[0-9_]+$/ && $2 ~ states { print $1 }' stock.said)
-  ((${#jobs[@]} > 0)) && pick "${jobs[@]}" && job=$picked
+  ((${#jobs[@]} > 0)) || return
+  [[ "|${jobs[*]}|" != *"|$job|"* ]] || ((RANDOM % 3 == 0)) || return 0
+  pick "${jobs[@]}" && job=$picked
 }
 
 # No two jobs have limits so close that a second's difference could decide what is backfilled.
@@ -31,11 +34,14 @@ next_time_limit() { limit=$((10 * ((++limits * 37) % 101) + 17)); }
 submit_something() {
   local options=(--exclusive --open-mode=append --output=%j.out) extra
   next_time_limit
-  pick -N1 -N1 -N2 -N3 -n70 '-N2 --ntasks-per-node=4' '-n4 -c8'
+  pick -N1 -N1 -N2 -N3 -N1-2 -n70 '-N2 --ntasks-per-node=4' '-n4 -c8' '-N2 --contiguous'
   read -ra extra <<<"$picked"
   options+=("${extra[@]}" "--time=$limit")
-  pick '' '' --hold --no-requeue --deadline=now+2days --core-spec=1 --constraint=quad --exclude=nid00000 \
-    --nodelist=nid00003 --partition=extra --reservation=lent --mem=1G array dependency
+  pick '' '' --no-requeue --no-kill --deadline=now+2days --core-spec=1 --core-spec=1 --hint=nomultithread --mem=1G \
+    --mem-per-cpu=100
+  [[ -z $picked ]] || options+=("$picked")
+  pick '' '' '' --hold --constraint=quad --exclude=nid00000 --nodelist=nid00003 --partition=extra --reservation=lent \
+    array dependency
   case $picked in
     array) options+=(--array=1-2 --output=%A_%a.out) ;;
     dependency) ! pick_job RUNNING PENDING || options+=("--dependency=afterany:$job") ;;
@@ -50,9 +56,10 @@ nodes_are_free_for() {
 }
 
 change_a_job() {
-  pick_job PENDING PENDING RUNNING || return 0
+  pick_job PENDING RUNNING SUSPENDED || return 0
   next_time_limit
-  pick "TimeLimit=$limit" Name=renamed Features=quad Features= Partition=batch ExcNodeList=nid00001
+  pick "TimeLimit=$limit" Name=renamed Features=quad Features=quad Features= Partition=batch ExcNodeList=nid00001 \
+    Requeue=0 Dependency= MinCPUsNode=100
   on_both scontrol update "JobId=$job" "$picked"
 }
 
@@ -119,13 +126,15 @@ await_switches() {
   eventually prints "$switches" grep -c 'is switched out' "$CLUSTER_DIR/slurmctld.log"
 }
 
-# No job starts meanwhile, since ours would choose among fewer nodes.
+# No job starts meanwhile, since ours would choose among fewer nodes. Half are resumed before
+# another job can take their nodes.
 suspend_job() {
   local open name
   open=$(sinfo -h -o '%R %a' | awk '$2 == "up" { print $1 }')
   for name in $open; do tell_both scontrol update "PartitionName=$name" State=DOWN; done
   tell_both scontrol suspend "$job"
   await_switches 1
+  ((RANDOM % 2)) || on_both scontrol resume "$job"
   for name in $open; do on_both scontrol update "PartitionName=$name" State=UP; done
 }
 
@@ -171,7 +180,7 @@ compare_with_stock() {
   rename_login_node service1
   eventually mentions service1 sacctmgr -nP show event Event=Cluster format=ClusterNodes
   start_stock_cluster "${settings[@]}" --slurm SelectType=select/cons_tres
-  RANDOM=${SEED:-$1} limits=0 switches=0 restarted=''
+  RANDOM=${SEED:-$1} job='' limits=0 switches=0 restarted=''
   expect_the_same_state "the start"
   for _ in 1 2 3; do submit_something; done
   for ((count = 0; count < ${COMMANDS:-30}; count++)); do give_a_command; done
@@ -187,11 +196,16 @@ compare_with_stock() {
   scontrol update "NodeName=$(sinfo -h -t drain,down -o %N)" State=RESUME 2>/dev/null || true
 }
 
-# minimal cluster: "${settings[@]}"
-users_see_the_same_with_seed_1() { compare_with_stock 1; }
+# Each of these seeds fails on release 0.2, for a different fault. Choose anew when the commands change.
 
+# It gives a partition Nodes=ALL.
 # minimal cluster: "${settings[@]}"
-users_see_the_same_with_seed_2() { compare_with_stock 2; }
+users_see_the_same_with_seed_7() { compare_with_stock 7; }
 
+# Backfill starts two jobs that have a deadline.
 # minimal cluster: "${settings[@]}"
-users_see_the_same_with_seed_3() { compare_with_stock 3; }
+users_see_the_same_with_seed_10() { compare_with_stock 10; }
+
+# It changes a requeued job's features.
+# minimal cluster: "${settings[@]}"
+users_see_the_same_with_seed_18() { compare_with_stock 18; }

@@ -93,7 +93,8 @@ expect_the_same_state() {
   while true; do
     wait_until 40 is_at_rest || fail "after: $1"$'\n'"$(diff stock.said ours.said || cat stock.said)"
     before=$(<stock.said) since=$EPOCHSECONDS
-    [[ $before == *'|PENDING|-|'* && $before == *\|@(idle|reserved|maint)\|* ]] || return 0
+    # A job that is cancelled keeps its constraint only if a scheduler has tried it.
+    [[ $before == *'|PENDING|-|'* && $before == *\|@(idle|reserved|maint|quad)\|* ]] || return 0
     # Backfill sleeps while nothing changes, so this is a change that no job can notice.
     for side in stock ours; do on $side scontrol update PartitionName=batch OverTimeLimit=0; done
     pause 1
