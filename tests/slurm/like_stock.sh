@@ -39,7 +39,7 @@ submit_something() {
   options+=("${extra[@]}" "--time=$limit")
   pick '' '' --no-requeue --no-kill --deadline=now+2days --core-spec=1 --core-spec=1 --hint=nomultithread --mem=1G \
     --mem-per-cpu=100
-  [[ -z $picked ]] || options+=("$picked")
+  [[ -z $picked ]] || options+=("$picked" "--comment=$picked")
   pick '' '' '' --hold --constraint=quad --exclude=nid00000 --nodelist=nid00003 --partition=extra --reservation=lent \
     array dependency
   case $picked in
@@ -63,9 +63,13 @@ change_a_job() {
   on_both scontrol update "JobId=$job" "$picked"
 }
 
+# Stock Slurm keeps such a job running, with its script on the node that is down.
+hosts_a_no_kill_script() { mentions "--no-kill $1" on stock squeue -h -t running,suspended -o '%k %B'; }
+
 change_a_node() {
   local node=nid0000$((RANDOM % 6))
   pick DRAIN DOWN RESUME RESUME
+  [[ $picked != DOWN ]] || ! hosts_a_no_kill_script "$node" || picked=DRAIN
   if [[ $picked == RESUME ]]; then
     node=$(on stock sinfo -h -t drain,down -o %N)
     [[ -z $node ]] || on_both scontrol update "NodeName=$node" State=RESUME
