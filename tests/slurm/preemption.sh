@@ -126,6 +126,9 @@ a_victims_epilog_that_outlasts_the_clean_up_costs_no_second_victim() {
 
 # cluster: --nodes 2 --cleanup-delay 1 --slurm PreemptType=preempt/partition_prio --slurm PreemptMode=SUSPEND,GANG --cray MaxStepdWaiters=0 --slurm 'PartitionName=batch Nodes=ALL Default=YES OverSubscribe=FORCE:1' --slurm 'PartitionName=high Nodes=ALL PriorityTier=9 OverSubscribe=FORCE:1'
 preemption_by_suspension_goes_through_switch() {
+  # At the full hour slurmdbd adds a suspended job's memory to its preemptor's, and logs an error.
+  has_time_before_the_hour() { ((10#$(date +%M%S) < 5830)); }
+  patience=100 eventually has_time_before_the_hour
   salps check >/dev/null
   victim=$(start_job -N2 'aprun -q sh -c "until [ -e go ]; do sleep 0.1; done"')
   before=$(errors_logged)
