@@ -24,7 +24,7 @@ pick_job() {
   local jobs IFS='|'
   mapfile -t jobs < <(awk -F'|' -v states="^($*)$" '$1 ~ /^[0-9_]+$/ && $2 ~ states { print $1 }' stock.said)
   ((${#jobs[@]} > 0)) || return
-  [[ "|${jobs[*]}|" != *"|$job|"* ]] || ((RANDOM % 3 == 0)) || return 0
+  if [[ "|${jobs[*]}|" == *"|$job|"* ]] && ((RANDOM % 3 != 0)); then return 0; fi
   pick "${jobs[@]}" && job=$picked
 }
 
@@ -39,6 +39,7 @@ submit_something() {
   options+=("${extra[@]}" "--time=$limit")
   pick '' '' --no-requeue --no-kill --deadline=now+2days --core-spec=1 --core-spec=1 --hint=nomultithread --mem=1G \
     --mem-per-cpu=100
+  # The comment lets hosts_a_no_kill_script find --no-kill in squeue.
   [[ -z $picked ]] || options+=("$picked" "--comment=$picked")
   pick '' '' '' --hold --constraint=quad --exclude=nid00000 --nodelist=nid00003 --partition=extra --reservation=lent \
     array dependency
@@ -63,13 +64,13 @@ change_a_job() {
   on_both scontrol update "JobId=$job" "$picked"
 }
 
-# Stock Slurm keeps such a job running, with its script on the node that is down.
+# If that node goes DOWN, stock Slurm keeps the job but loses its notices: the difference "no-kill".
 hosts_a_no_kill_script() { mentions "--no-kill $1" on stock squeue -h -t running,suspended -o '%k %B'; }
 
 change_a_node() {
   local node=nid0000$((RANDOM % 6))
   pick DRAIN DOWN RESUME RESUME
-  [[ $picked != DOWN ]] || ! hosts_a_no_kill_script "$node" || picked=DRAIN
+  if [[ $picked == DOWN ]] && hosts_a_no_kill_script "$node"; then picked=DRAIN; fi
   if [[ $picked == RESUME ]]; then
     node=$(on stock sinfo -h -t drain,down -o %N)
     [[ -z $node ]] || on_both scontrol update "NodeName=$node" State=RESUME
@@ -206,7 +207,7 @@ compare_with_stock() {
 # minimal cluster: "${settings[@]}"
 users_see_the_same_with_seed_7() { compare_with_stock 7; }
 
-# Backfill starts two jobs that have a deadline.
+# It submits an array with a deadline, which backfill may start, and resumes one of its tasks.
 # minimal cluster: "${settings[@]}"
 users_see_the_same_with_seed_10() { compare_with_stock 10; }
 

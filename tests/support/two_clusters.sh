@@ -93,7 +93,8 @@ expect_the_same_state() {
   while true; do
     wait_until 40 is_at_rest || fail "after: $1"$'\n'"$(diff stock.said ours.said || cat stock.said)"
     before=$(<stock.said) since=$EPOCHSECONDS
-    # A job that is cancelled keeps its constraint only if a scheduler has tried it.
+    # A pending job needs a scheduler's pass if a node is free, or if it has the constraint quad: Slurm
+    # shows a cancelled job's constraint only once a scheduler has tried the job.
     [[ $before == *'|PENDING|-|'* && $before == *\|@(idle|reserved|maint|quad)\|* ]] || return 0
     # Backfill sleeps while nothing changes, so this is a change that no job can notice.
     for side in stock ours; do on $side scontrol update PartitionName=batch OverTimeLimit=0; done
