@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 namespace select_cray {
 namespace {
@@ -19,6 +20,17 @@ constexpr double kRounding = 0.01;
 
 std::uint64_t sum_of(const std::vector<std::uint64_t>& joules) {
   return std::accumulate(joules.begin(), joules.end(), std::uint64_t{0});
+}
+
+// slurmdbd tells a job's rows apart by the second of submission, which for a resize is its own. So
+// a row that ends in the second in which it began may be overwritten, and the next gets its energy.
+std::vector<std::uint64_t> on_lasting_rows(std::vector<std::uint64_t> joules,
+                                           const std::vector<SacctRecord>& records) {
+  for (std::size_t next = 1; next < joules.size(); ++next) {
+    if (records[next].start <= records[next - 1].start)
+      joules[next] += std::exchange(joules[next - 1], 0);
+  }
+  return joules;
 }
 
 }  // namespace
@@ -193,7 +205,7 @@ std::vector<std::uint64_t> Attempt::joules_by_record() const {
     by_rur.resize(records.size());
     by_rur[record_of(aprun)] += *used;
   }
-  if (!has_capmc_figures()) return by_rur;
+  if (!has_capmc_figures()) return on_lasting_rows(by_rur, records);
 
   std::vector<std::uint64_t> totals;
   totals.reserve(records.size());
@@ -202,7 +214,7 @@ std::vector<std::uint64_t> Attempt::joules_by_record() const {
   // CAPMC's samples are a second apart, so its figure is an estimate at the job's start and end.
   // RUR reads the counters as an aprun starts and ends, and the job used at least that.
   totals.front() += sum_of(by_rur) - std::min(sum_of(by_rur), sum_of(totals));
-  return totals;
+  return on_lasting_rows(totals, records);
 }
 
 std::optional<std::uint64_t> Attempt::joules() const {

@@ -78,7 +78,10 @@ struct AccountedSite : VirtualAlps {
     const mock_alps::Demand demand{static_cast<std::uint32_t>(nids.size()), 2, 1, 0, 0, nids};
     const auto id = machine.reserve({"root", std::to_string(job), {demand}}, {}).id;
     machine.confirm(id, job);
-    Attempt attempt{.job = job, .reservation = id, .start = now(), .records = {{job * 100ULL}}};
+    Attempt attempt{.job = job,
+                    .reservation = id,
+                    .start = now(),
+                    .records = {{.db_index = job * 100ULL, .start = std::floor(now())}}};
     attempt.nodes.reserve(nids.size());
     for (const auto nid : nids) attempt.nodes.push_back({nid});
     accounting->follow(attempt, {});

@@ -152,6 +152,39 @@ TEST(Accounting, HandsOutExactlyWhatTheMeterCountedWhenJobsFollowEachOtherAtOnce
   EXPECT_NEAR(recorded, used, 20);  // Each job's figure is rounded to a joule.
 }
 
+/// The energy of a job's records 700 to 702. It is resized 0.3 s and 0.6 s after `first_part`, and
+/// ends 3 s later. Under CAPMC its node stays idle, since a change of power makes that an estimate.
+std::vector<std::uint64_t> energy_around_two_resizes(Source source,
+                                                     std::chrono::milliseconds first_part) {
+  AccountedSite site{source, 1};
+  site.settings.energy_interval = 1s;
+  site.restart();
+  site.start(7, {0});
+  const auto start_work = [&] { return source == Source::Rur ? site.aprun(7) : 0; };
+  auto apid = start_work();
+  site.run_for(first_part);
+  site.machine.application_ended(apid, false);
+  apid = start_work();
+  for (const std::uint64_t record : {701U, 702U}) {
+    site.run_for(300ms);
+    site.accounting->note_record(JobId{7}, {record, "", "", std::floor(site.now())});
+  }
+  site.run_for(3s);
+  site.machine.application_ended(apid, false);
+  site.end(7);
+  site.run_for(1min);
+  const auto& energy = site.storage.energy;
+  return {energy.at(700).value(), energy.at(701).value(), energy.at(702).value()};
+}
+
+TEST(Accounting, GivesNoEnergyToARecordThatEndsInTheSecondInWhichItBegan) {
+  EXPECT_THAT(energy_around_two_resizes(Source::Capmc, 300ms), ElementsAre(0, 0, 390));
+  EXPECT_THAT(energy_around_two_resizes(Source::Rur, 300ms), ElementsAre(0, 0, 1170));
+  const auto later = energy_around_two_resizes(Source::Capmc, 2300ms);
+  EXPECT_THAT(later, ElementsAre(testing::Ge(200), 0, testing::Ge(300)));
+  EXPECT_EQ(later.front() + later.back(), 590U);
+}
+
 TEST(Accounting, SyncsAndLocksNoMoreOftenForTwoThousandJobsThanForTwenty) {
   const auto costs = [](std::uint32_t jobs) {
     AccountedSite site{Source::Capmc, jobs};
