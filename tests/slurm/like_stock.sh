@@ -71,6 +71,8 @@ change_a_node() {
   local node=nid0000$((RANDOM % 6))
   pick DRAIN DOWN RESUME RESUME
   if [[ $picked == DOWN ]] && hosts_a_no_kill_script "$node"; then picked=DRAIN; fi
+  # A --no-kill job that loses the node gets a new row in sacct only if its last one is from an earlier second.
+  [[ $picked != DOWN ]] || await_next_second
   if [[ $picked == RESUME ]]; then
     node=$(on stock sinfo -h -t drain,down -o %N)
     [[ -z $node ]] || on_both scontrol update "NodeName=$node" State=RESUME
@@ -180,8 +182,7 @@ give_a_command() {
 
 compare_with_stock() {
   # A login node's name may sort after those of the compute nodes. slurmdbd keeps one list of nodes for each second.
-  began=$EPOCHSECONDS
-  eventually eval '((EPOCHSECONDS > began))'
+  await_next_second
   rename_login_node service1
   eventually mentions service1 sacctmgr -nP show event Event=Cluster format=ClusterNodes
   start_stock_cluster "${settings[@]}" --slurm SelectType=select/cons_tres

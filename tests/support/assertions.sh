@@ -46,6 +46,12 @@ stays() {
   done
 }
 
+# Slurm's records are dated to the second, and slurmdbd writes some over others of the same second.
+await_next_second() {
+  local began=$EPOCHSECONDS
+  until ((EPOCHSECONDS > began)); do pause 0.05; done
+}
+
 # Without them, the mock's compute nodes are not separate from this host.
 needs_namespaces() { unshare -Urmu true 2>/dev/null || exit 77; }
 
