@@ -106,8 +106,6 @@ finished_jobs_keep_their_energy_through_a_reconfigure_a_kill_and_a_takeover() {
   requeued=$(start_job -n1 "$until_go")
   resized=$(start_job -N2 -n2 --no-kill "$until_go")
   # The row from before the resize must last a whole second to have energy of its own.
-  await_next_second
-  await_next_second
   await_samples 3
   scancel "$cancelled"
   scontrol requeuehold "$requeued"
