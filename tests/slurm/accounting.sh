@@ -179,8 +179,7 @@ sreport_counts_energy_that_comes_after_the_full_hour_and_only_in_its_own_hour() 
   mock-alps fault add immortal --batch-id "$late"
   scancel "$late"
   (($(date +%s) < hour)) || exit 77
-  is_past_the_hour() { (($(date +%s) > hour + 1)); }
-  eventually is_past_the_hour
+  eventually is_later_than $((hour + 1))
   touch go
   eventually has_joules "$later"
   mock-alps fault clear

@@ -70,14 +70,15 @@ hosts_a_no_kill_script() { mentions "--no-kill $1" on stock squeue -h -t running
 change_a_node() {
   local node=nid0000$((RANDOM % 6))
   pick DRAIN DOWN RESUME RESUME
-  if [[ $picked == DOWN ]] && hosts_a_no_kill_script "$node"; then picked=DRAIN; fi
-  # A --no-kill job that loses the node gets a new row in sacct only if its last one is from an earlier second.
-  [[ $picked != DOWN ]] || await_next_second
   if [[ $picked == RESUME ]]; then
     node=$(on stock sinfo -h -t drain,down -o %N)
     [[ -z $node ]] || on_both scontrol update "NodeName=$node" State=RESUME
+  elif [[ $picked == DRAIN ]] || hosts_a_no_kill_script "$node"; then
+    on_both scontrol update "NodeName=$node" State=DRAIN Reason=test
   else
-    on_both scontrol update "NodeName=$node" "State=$picked" Reason=test
+    # A --no-kill job that loses the node gets a new row in sacct only if its last one is from an earlier second.
+    await_next_second
+    on_both scontrol update "NodeName=$node" State=DOWN Reason=test
   fi
 }
 

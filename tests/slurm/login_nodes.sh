@@ -17,7 +17,7 @@ register() {
   before=$(started "$1")
   has_registered() { [[ $(started "$1") != @("$before"|None|) ]]; }
   cluster-daemon stop slurmd "$1"
-  sleep 1 # Start times are whole seconds.
+  await_next_second # Start times are whole seconds.
   cluster-daemon start slurmd "$1"
   eventually has_registered "$1"
 }

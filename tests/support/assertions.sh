@@ -47,10 +47,8 @@ stays() {
 }
 
 # Slurm's records are dated to the second, and slurmdbd writes some over others of the same second.
-await_next_second() {
-  local began=$EPOCHSECONDS
-  until ((EPOCHSECONDS > began)); do pause 0.05; done
-}
+await_next_second() { eventually is_later_than "$EPOCHSECONDS"; }
+is_later_than() { ((EPOCHSECONDS > $1)); }
 
 # Without them, the mock's compute nodes are not separate from this host.
 needs_namespaces() { unshare -Urmu true 2>/dev/null || exit 77; }
